@@ -1,0 +1,16 @@
+//! What a lock is: validated names and tokens, requests, and their outcomes.
+
+mod name;
+mod outcome;
+mod request;
+mod token;
+
+pub use name::{Name, OnceId, Owner};
+pub use outcome::*;
+pub use request::*;
+pub use token::{Token, TokenId, random_hex};
+
+/// A value that breaks a rule. The text completes a sentence that starts with the field's name.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(pub &'static str);

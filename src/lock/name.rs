@@ -1,0 +1,77 @@
+use std::{fmt, str::FromStr, sync::Arc};
+
+use serde::{Serialize, Serializer};
+
+use super::Invalid;
+
+const MAX_BYTES: usize = 256;
+
+macro_rules! checked_text {
+    ($(#[$doc:meta])* $type:ident, $check:ident) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $type(Arc<str>);
+
+        impl $type {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl FromStr for $type {
+            type Err = Invalid;
+
+            fn from_str(text: &str) -> Result<Self, Invalid> {
+                $check(text).map(|()| Self(text.into()))
+            }
+        }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+
+        impl Serialize for $type {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.serialize_str(&self.0)
+            }
+        }
+    };
+}
+
+checked_text!(
+    /// A lock's name, compared byte for byte.
+    Name,
+    check_name
+);
+checked_text!(
+    /// One occasion of a job.
+    OnceId,
+    check_name
+);
+checked_text!(
+    /// A label for people. It may hold control characters.
+    Owner,
+    check_length
+);
+
+fn check_length(text: &str) -> Result<(), Invalid> {
+    if text.is_empty() || text.len() > MAX_BYTES {
+        return Err(Invalid("must be 1 to 256 bytes of UTF-8"));
+    }
+    Ok(())
+}
+
+fn check_name(text: &str) -> Result<(), Invalid> {
+    check_length(text)?;
+    if text.chars().any(char::is_control) {
+        Err(Invalid("must not contain control characters, such as a line ending"))
+    } else if text.trim() != text {
+        Err(Invalid("must not start or end with white space"))
+    } else if matches!(text, "." | "..") {
+        Err(Invalid("must not be `.` or `..`, which URLs cannot carry"))
+    } else {
+        Ok(())
+    }
+}
