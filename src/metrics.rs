@@ -1,0 +1,104 @@
+//! What `/metrics` shows. No label holds a lock's name or anything else that a caller chose.
+
+use std::time::Duration;
+
+use prometheus_client::{
+    encoding::{EncodeLabelSet, text},
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::{Metric, Registry},
+};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct Answered {
+    pub operation: &'static str,
+    /// `ok`, or the problem's code.
+    pub outcome: &'static str,
+}
+
+pub struct Metrics {
+    registry: Registry,
+    pub requests: Family<Answered, Counter>,
+    pub wait_seconds: Histogram,
+    pub hold_seconds: Histogram,
+    pub waiters: Gauge,
+    pub max_waiters: Gauge,
+    pub connections: Gauge,
+    pub refused_connections: Counter,
+    pub failed_reloads: Counter,
+    pub store_up: Gauge,
+    pub store_warnings: Gauge,
+    pub recovering: Gauge,
+    pub store: StoreMetrics,
+}
+
+#[derive(Clone)]
+pub struct StoreMetrics {
+    seconds: Histogram,
+    errors: Counter,
+    pauses: Counter,
+}
+
+fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let mut registry = Registry::with_prefix("leasehold");
+        let r = &mut registry;
+        let times = |first, count| Histogram::new(exponential_buckets(first, 4.0, count));
+        let gauge = |r: &mut _, name, help| add(r, name, help, Gauge::default());
+        let counter = |r: &mut _, name, help| add(r, name, help, Counter::default());
+        Self {
+            requests: add(r, "requests", "Answers by operation and outcome", Family::default()),
+            wait_seconds: add(r, "wait_seconds", "Time from request to grant", times(0.001, 12)),
+            hold_seconds: add(r, "hold_seconds", "Time from grant to release", times(0.001, 14)),
+            waiters: gauge(r, "waiters", "Open requests that wait or watch"),
+            max_waiters: gauge(r, "max_waiters", "The value of --max-waiters"),
+            connections: gauge(r, "connections", "Open client connections"),
+            refused_connections: counter(r, "refused_connections", "Connections past the limit"),
+            failed_reloads: counter(r, "failed_reloads", "Bad files found on SIGHUP"),
+            store_up: gauge(r, "store_up", "1 if the store answers"),
+            store_warnings: gauge(r, "store_warnings", "Redis primaries that are down or unfit"),
+            recovering: gauge(r, "recovering", "1 while new grants pause"),
+            store: StoreMetrics {
+                seconds: add(r, "store_call_seconds", "Time of a store call", times(0.000125, 9)),
+                errors: counter(r, "store_errors", "Store calls that failed"),
+                pauses: counter(r, "recovery_pauses", "Possible losses of data that paused grants"),
+            },
+            registry,
+        }
+    }
+}
+
+impl Metrics {
+    /// OpenMetrics text.
+    pub fn render(&self) -> String {
+        let mut page = String::new();
+        text::encode(&mut page, &self.registry).expect("writing to a string cannot fail");
+        page
+    }
+}
+
+impl StoreMetrics {
+    pub fn record(&self, took: Duration, ok: bool) {
+        self.seconds.observe(took.as_secs_f64());
+        if !ok {
+            self.count_error();
+        }
+    }
+
+    pub fn count_error(&self) {
+        self.errors.inc();
+    }
+
+    pub fn count_pause(&self) {
+        self.pauses.inc();
+    }
+}

@@ -1,0 +1,122 @@
+//! Whether a Redis can be trusted with locks. Nothing here needs `CONFIG`.
+
+use redis::{InfoDict, RedisResult, aio::MultiplexedConnection};
+
+use super::url::Address;
+use crate::store::{Result, StoreError, recovery::History};
+
+const DENIED: &str = include_str!("../lua/denied.lua");
+
+/// What a primary must offer.
+pub struct Demands {
+    pub cluster: bool,
+    pub allow_eviction: bool,
+    /// `WAIT` is needed.
+    pub confirms: bool,
+    pub sample_key: String,
+    pub channel: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct Facts {
+    pub history: History,
+    /// Why this primary must make no new grants. Leases can still be renewed and released.
+    pub unfit: Option<String>,
+}
+
+impl Demands {
+    /// The outer error is the connection's; the inner one means that nothing can run here.
+    pub async fn inspect(
+        &self,
+        connection: &mut MultiplexedConnection,
+        address: &Address,
+    ) -> RedisResult<Result<Facts>> {
+        let info: InfoDict = redis::cmd("INFO").query_async(connection).await?;
+        let field = |name: &str| info.get::<String>(name).unwrap_or_default();
+        if let Err(error) = self.check_kind(address, field) {
+            return Ok(Err(error));
+        }
+
+        let mut check = redis::cmd("EVAL");
+        check.arg(DENIED).arg(0).arg(&self.sample_key).arg(&self.channel).arg(self.confirms);
+        let denied: Vec<String> = check.query_async(connection).await?;
+        let policy = field("maxmemory_policy");
+        let unfit = if !denied.is_empty() {
+            Some(format!(
+                "the ACL of Redis at {address} denies {} on this server's keys or channel: allow \
+                 them with ACL SETUSER (see docs/redis.md)",
+                denied.join(", ")
+            ))
+        } else if policy != "noeviction" && !self.allow_eviction {
+            Some(format!(
+                "Redis at {address} can evict locks, because its maxmemory-policy is `{policy}`: \
+                 set `maxmemory-policy noeviction`, or accept the risk with --allow-eviction"
+            ))
+        } else {
+            None
+        };
+        Ok(Ok(Facts { history: history(field), unfit }))
+    }
+
+    fn check_kind(&self, address: &Address, field: impl Fn(&str) -> String) -> Result<()> {
+        let version = field("redis_version");
+        let major = version.split('.').next().and_then(|major| major.parse::<u32>().ok());
+        // Valkey has its own name for the field.
+        let mode = field("redis_mode") + &field("server_mode");
+        let wrong = if major < Some(7) {
+            format!("is version {version}: upgrade to Redis 7.0 or later, or Valkey")
+        } else if mode.starts_with("sentinel") {
+            "is a Sentinel: use redis+sentinel:// in --redis-url".into()
+        } else if mode.starts_with("cluster") && !self.cluster {
+            "is part of a Cluster: use redis+cluster:// in --redis-url".into()
+        } else if field("role") != "master" {
+            return Err(StoreError::Failed(format!(
+                "Redis at {address} is a replica, not the primary"
+            )));
+        } else {
+            return Ok(());
+        };
+        Err(StoreError::Unfit(format!("Redis at {address} {wrong}")))
+    }
+}
+
+/// `master_replid` also changes when the first replica attaches, but only a promotion leaves the
+/// old one in `master_replid2`.
+fn history(field: impl Fn(&str) -> String) -> History {
+    let digest = |text: String| {
+        let digest = sha1_smol::Sha1::from(text).digest().bytes();
+        std::array::from_fn(|i| digest[i])
+    };
+    let promoted = field("master_replid2").bytes().any(|digit| digit != b'0');
+    History {
+        process: digest(field("run_id")),
+        promotion: if promoted { digest(field("master_replid")) } else { [0; 8] },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_redis_older_than_7_is_refused() {
+        let demands = Demands {
+            cluster: false,
+            allow_eviction: true,
+            confirms: false,
+            sample_key: String::new(),
+            channel: String::new(),
+        };
+        let check = |version: &str| {
+            demands.check_kind(&Address { host: "redis".into(), port: 6379 }, |field| match field {
+                "redis_version" => version.into(),
+                "role" => "master".into(),
+                _ => String::new(),
+            })
+        };
+        assert!(
+            matches!(check("6.2.14"), Err(StoreError::Unfit(why)) if why.contains("Redis 7.0"))
+        );
+        assert!(check("7.0.15").is_ok() && check("10.0.0").is_ok());
+    }
+}
