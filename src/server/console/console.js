@@ -1,0 +1,181 @@
+// Names and owners reach the page only as text nodes.
+
+const REFRESH_MS = 1000;
+const STATES = { active: "", revoked: "revoked", min_hold: "released, in its minimum hold" };
+
+const byId = (id) => document.getElementById(id);
+const lockPath = (name) => `v1/locks/${encodeURIComponent(name)}`;
+const nameOf = (party) => party.owner ?? "(no owner)";
+
+/** The cursor of each page up to the one on show. */
+let cursors = [""];
+let nextCursor = null;
+let newestLoad = 0;
+/** What the cards show, times aside. They are rebuilt only when it changes, which keeps focus. */
+let shape = "";
+
+function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  node.className = className;
+  node.append(...children);
+  return node;
+}
+
+function duration(ms) {
+  const seconds = Math.max(0, Math.round(ms / 1000));
+  if (seconds < 120) return `${seconds} s`;
+  if (seconds < 7200) return `${Math.floor(seconds / 60)} min`;
+  return `${Math.floor(seconds / 3600)} h ${Math.floor(seconds / 60) % 60} min`;
+}
+
+/** Resolves to `{ ok, status, body }`. An error's body has a `detail`. */
+async function call(path, fields) {
+  const key = sessionStorage.getItem("key");
+  try {
+    const response = await fetch(path, {
+      method: fields ? "POST" : "GET",
+      body: fields && JSON.stringify(fields),
+      headers: key ? { Authorization: `Bearer ${key}` } : {},
+      signal: AbortSignal.timeout(8000),
+    });
+    return { ok: response.ok, status: response.status, body: await response.json() };
+  } catch {
+    return { ok: false, status: 0, body: { detail: "The server does not answer." } };
+  }
+}
+
+async function loadHealth() {
+  const { ok, body } = await call("readyz");
+  let [look, text, warnings] = ["error", "Store down", [body.detail]];
+  if (ok) {
+    warnings = body.warnings;
+    [look, text] = [warnings.length ? "warn" : "good", `Store answers: ${body.store}`];
+    if (body.recovering_ms > 0) {
+      [look, text] = ["warn", `Recovering: new grants resume in ${duration(body.recovering_ms)}`];
+    }
+  }
+  byId("health").className = `badge ${look}`;
+  byId("health").textContent = text;
+  byId("warnings").replaceChildren(...warnings.map((warning) => element("li", "", warning)));
+}
+
+function holderRow(lock, holder) {
+  const facts = [holder.mode, `fence ${holder.fence}`, `since ${new Date(holder.acquired_at).toLocaleString()}`];
+  if (holder.once) facts.push(`once ${holder.once}`);
+  const state = STATES[holder.state] ?? holder.state;
+  const who = element("div", "", element("span", "text", nameOf(holder)), " ");
+  if (state) who.append(element("span", `badge ${holder.state}`, state));
+  who.append(element("small", "text", facts.join(" · ")));
+
+  const bar = element("progress", "");
+  bar.ariaLabel = "Time left";
+  const revoke = element("button", "quiet", "Revoke…");
+  revoke.onclick = () => confirmRevoke(lock, holder);
+  return element("div", "holder", who, bar, element("span", "left"), revoke);
+}
+
+function lockCard(lock) {
+  const counts = element("span", "muted", `${lock.holding} holding, ${lock.waiting} waiting`);
+  const card = element("article", "card", element("div", "row", element("h3", "text", lock.name), counts));
+  card.append(...lock.holders.map((holder) => holderRow(lock, holder)));
+  if (lock.waiting > 0) {
+    const place = (waiter, at) =>
+      element("span", "badge text", `${at + 1}. ${nameOf(waiter)}${waiter.mode === "shared" ? " (shared)" : ""}`);
+    const more = lock.waiting > lock.next.length ? `and ${lock.waiting - lock.next.length} more` : "";
+    card.append(element("div", "row line muted", "In line:", ...lock.next.map(place), more));
+  }
+  return card;
+}
+
+function showLocks(locks) {
+  const newShape = JSON.stringify(locks, (field, value) => (["ttl_ms", "expires_at"].includes(field) ? 0 : value));
+  if (newShape !== shape) byId("locks").replaceChildren(...locks.map(lockCard));
+  shape = newShape;
+
+  const rows = document.querySelectorAll(".holder");
+  locks.flatMap((lock) => lock.holders).forEach((holder, at) => {
+    // A full bar is the lease's length or, once a renewal is seen, the time left after it.
+    const [bar, ends] = [rows[at].querySelector("progress"), holder.expires_at];
+    if (bar.dataset.ends !== ends) {
+      bar.max = bar.dataset.ends ? holder.ttl_ms : Date.parse(ends) - Date.parse(holder.acquired_at);
+      bar.dataset.ends = ends;
+    }
+    bar.value = holder.ttl_ms;
+    rows[at].querySelector(".left").textContent = `${duration(holder.ttl_ms)} left`;
+  });
+}
+
+async function loadLocks() {
+  const load = ++newestLoad;
+  const query = new URLSearchParams({ prefix: byId("prefix").value, cursor: cursors.at(-1) });
+  const { ok, status, body } = await call(`v1/locks?${query}`);
+  if (load !== newestLoad) return;
+
+  const hasKey = sessionStorage.getItem("key") !== null;
+  byId("key-form").hidden = status !== 401;
+  byId("content").hidden = status === 401;
+  byId("forget-key").hidden = !hasKey;
+  byId("key-error").textContent = status === 401 && hasKey ? body.detail : "";
+  byId("list-error").textContent = ok ? "" : body.detail;
+  byId("locks").classList.toggle("stale", !ok);
+  byId("empty").hidden = !ok || body.locks.length > 0;
+  if (ok || status === 401) showLocks(body.locks ?? []);
+  nextCursor = body.next_cursor;
+  byId("next").hidden = !nextCursor;
+  byId("previous").hidden = cursors.length === 1;
+}
+
+function confirmRevoke(lock, holder) {
+  byId("revoke-what").textContent = `${lock.name}, held by ${nameOf(holder)} with fence ${holder.fence}`;
+  byId("revoke-error").textContent = "";
+  byId("force").checked = false;
+  byId("confirm").onclick = async () => {
+    // The fence spares whoever has taken the lock since this dialog opened.
+    const fields = { fence: holder.fence, force: byId("force").checked };
+    const { ok, body } = await call(`${lockPath(lock.name)}/revoke`, fields);
+    byId("revoke-error").textContent = ok ? "" : body.detail;
+    if (ok) byId("revoke").close();
+    await loadLocks();
+  };
+  byId("revoke").showModal();
+}
+
+async function lookUpOnce() {
+  const [name, id] = [byId("once-lock").value.trim(), byId("once-id").value.trim()];
+  const { ok, body } = await call(`${lockPath(name)}/once/${encodeURIComponent(id)}`);
+  const when = (instant) => new Date(instant).toLocaleString();
+  byId("once-answer").textContent = ok
+    ? `Done by ${nameOf(body)} at ${when(body.finished_at)}, with fence ${body.fence}. ` +
+      `It will not run again until ${when(body.expires_at)}.`
+    : body.detail;
+}
+
+/** Runs `change` on an event, then shows its effect. */
+function on(id, type, change) {
+  byId(id).addEventListener(type, (event) => {
+    event.preventDefault();
+    change();
+    loadLocks();
+  });
+}
+
+async function repeat(load) {
+  for (;;) {
+    if (!document.hidden) await load();
+    await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+  }
+}
+
+on("prefix", "input", () => (cursors = [""]));
+on("next", "click", () => nextCursor && nextCursor !== cursors.at(-1) && cursors.push(nextCursor));
+on("previous", "click", () => cursors.length > 1 && cursors.pop());
+on("cancel", "click", () => byId("revoke").close());
+on("once-form", "submit", lookUpOnce);
+on("forget-key", "click", () => sessionStorage.removeItem("key"));
+on("key-form", "submit", () => {
+  // A header cannot carry other characters, and no key has any.
+  sessionStorage.setItem("key", byId("key").value.trim().replace(/[^!-~]/g, "?"));
+  byId("key").value = "";
+});
+repeat(loadHealth);
+repeat(loadLocks);

@@ -1,0 +1,133 @@
+//! What surrounds every request: its ID, the browser checks, the log line and the count.
+
+use std::time::Instant;
+
+use axum::{
+    Router,
+    extract::{MatchedPath, Request, State},
+    http::{HeaderValue, Method, header},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+};
+use tower::ServiceBuilder;
+use tower_http::{
+    catch_panic::CatchPanicLayer,
+    csrf::CsrfLayer,
+    request_id::{MakeRequestId, PropagateRequestIdLayer, RequestId, SetRequestIdLayer},
+    set_header::SetResponseHeaderLayer,
+};
+
+use super::{
+    App, console, openapi,
+    problems::{self, Failure},
+    routes,
+};
+use crate::{
+    lock::random_hex,
+    metrics::Answered,
+    wire::{Code, Problem},
+};
+
+const MAX_HEADER_BYTES: usize = 16 * 1024;
+
+#[derive(Clone)]
+struct RandomId;
+
+impl MakeRequestId for RandomId {
+    fn make_request_id<B>(&mut self, _: &axum::http::Request<B>) -> Option<RequestId> {
+        HeaderValue::try_from(random_hex::<8>()).ok().map(RequestId::new)
+    }
+}
+
+pub fn router(app: &'static App) -> Router {
+    for (_, _, operation) in openapi::operations() {
+        // A series must exist before its first event for a rate to show that event.
+        for outcome in ["ok", Code::UNAVAILABLE.name, Code::OVERLOADED.name, Code::LEASE_LOST.name]
+        {
+            let _ = app.metrics.requests.get_or_create(&Answered { operation, outcome });
+        }
+    }
+    let cross_site = |_| {
+        let detail = "Another site's page sent this change. Use the console, or a client that is not a browser.";
+        Problem::new(Code::FORBIDDEN, detail).into_response()
+    };
+    let panicked = |_| {
+        let detail = "The server hit a bug, which its log names. Retry with the same token.";
+        Problem::new(Code::INTERNAL, detail).into_response()
+    };
+    let layers = ServiceBuilder::new()
+        .layer(SetRequestIdLayer::x_request_id(RandomId))
+        .layer(PropagateRequestIdLayer::x_request_id())
+        .layer(SetResponseHeaderLayer::if_not_present(
+            header::CACHE_CONTROL,
+            HeaderValue::from_static("no-store"),
+        ))
+        .layer(middleware::from_fn_with_state(app, observe))
+        .layer(CatchPanicLayer::custom(panicked))
+        .layer(CsrfLayer::new().with_rejection_response(cross_site));
+    Router::from(routes::documented())
+        .merge(routes::undocumented())
+        .merge(console::router())
+        .fallback(problems::not_found)
+        .method_not_allowed_fallback(problems::method_not_allowed)
+        .layer(layers)
+        .with_state(app)
+}
+
+async fn observe(State(app): State<&'static App>, request: Request, next: Next) -> Response {
+    let (started, method, uri) = (Instant::now(), request.method().clone(), request.uri().clone());
+    let id = request.extensions().get::<RequestId>().cloned();
+    let operation = operation_of(&method, request.extensions().get());
+    let response = match screen(app, &request) {
+        Ok(()) => next.run(request).await,
+        Err(problem) => problem.into_response(),
+    };
+
+    let failure = response.extensions().get::<Failure>();
+    let outcome = failure.map_or("ok", |failure| failure.code.name);
+    if let Some(operation) = operation {
+        app.metrics.requests.get_or_create(&Answered { operation, outcome }).inc();
+    }
+    // The query string is left out, because a token may have been put there by mistake.
+    macro_rules! log {
+        ($level:ident) => {
+            tracing::$level!(
+                request_id = id.as_ref().and_then(|id| id.header_value().to_str().ok()),
+                method = method.as_str(),
+                path = uri.path(),
+                status = response.status().as_u16(),
+                outcome,
+                detail = failure.map(|failure| failure.detail.as_str()),
+                took_ms = started.elapsed().as_millis() as u64,
+                "answered"
+            )
+        };
+    }
+    match failure.map(|failure| failure.code) {
+        Some(Code::INTERNAL | Code::UNAVAILABLE | Code::UNAUTHENTICATED | Code::FORBIDDEN) => {
+            log!(info)
+        }
+        _ => log!(debug),
+    }
+    response
+}
+
+fn operation_of(method: &Method, route: Option<&MatchedPath>) -> Option<&'static str> {
+    let route = route?.as_str();
+    let found = openapi::operations().iter().find(|known| known.0 == method && known.1 == route);
+    found.map(|(_, _, id)| id.as_str())
+}
+
+fn screen(app: &App, request: &Request) -> Result<(), Problem> {
+    let (uri, headers) = (request.uri(), request.headers());
+    let bytes: usize = headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
+    if bytes + uri.path().len() + uri.query().map_or(0, str::len) > MAX_HEADER_BYTES {
+        let detail = "The URL and headers must be at most 16 KiB together.";
+        return Err(Problem::new(Code::HEADERS_TOO_LARGE, detail));
+    }
+    // Probes come under any name, and show no locks.
+    match uri.path() {
+        "/healthz" | "/readyz" | "/metrics" => Ok(()),
+        _ => app.access.check_host(headers),
+    }
+}

@@ -1,0 +1,99 @@
+use std::time::Instant;
+
+use axum::{Json, extract::State};
+
+use super::{Answer, LockPath, Shared};
+use crate::{
+    lock::{Lease, LockStatus, Released},
+    server::extract::{Permitted, Posted, ToAdminister, ToLock},
+    wire::{AcquireRequest, Code, Problem, ReleaseRequest, RenewRequest, RevokeRequest},
+};
+
+/// Take a lock
+///
+/// Only a grant gets 200. Send your own `token` to make a retry safe: while the lease lasts, the
+/// same request to any server returns that lease. Needs the role `lock`.
+#[utoipa::path(
+    post, path = "/v1/locks/{name}/acquire", operation_id = "acquire", tag = "locks",
+    params(LockPath), request_body = Option<AcquireRequest>,
+    responses(
+        (status = 200, description = "The lease is yours.", body = Lease),
+        (status = 409, description = "`held`: the lock is taken, or others are in line. `already_done`: the once ID is done."),
+        (status = 410, description = "`lease_lost`: the token was revoked, or released while it waited."),
+    ),
+)]
+pub async fn acquire(State(app): Shared, lock: Permitted<ToLock>, body: Posted) -> Answer<Lease> {
+    let received = Instant::now();
+    let request =
+        AcquireRequest::read(&body.fields()?, app.max_ttl_ms)?.settle(lock.name, app.max_ttl_ms)?;
+    drop(body);
+    let lease = app.waiting.acquire(&request, received).await??;
+    app.metrics.wait_seconds.observe(received.elapsed().as_secs_f64());
+    Ok(Json(lease))
+}
+
+/// Extend a lease
+///
+/// It never shortens a lease, nor revives one that has ended. Needs the role `lock`.
+#[utoipa::path(
+    post, path = "/v1/locks/{name}/renew", operation_id = "renew", tag = "locks",
+    params(LockPath), request_body = RenewRequest,
+    responses(
+        (status = 200, description = "The lease, with its new end.", body = Lease),
+        (status = 410, description = "`lease_lost`: the token holds nothing, or was revoked. Stop the work."),
+    ),
+)]
+pub async fn renew(State(app): Shared, lock: Permitted<ToLock>, body: Posted) -> Answer<Lease> {
+    let RenewRequest { token, ttl_ms } = RenewRequest::read(&body.fields()?, app.max_ttl_ms)?;
+    let lease = app.waiting.store.renew(&lock.name, &token, ttl_ms).await?;
+    lease.map(Json).ok_or_else(Problem::lease_lost)
+}
+
+/// Give a lease back
+///
+/// `done` records the lease's once ID; `failed` lets the next in line take over. A token that is
+/// still waiting leaves the line. Needs the role `lock`.
+#[utoipa::path(
+    post, path = "/v1/locks/{name}/release", operation_id = "release", tag = "locks",
+    params(LockPath), request_body = ReleaseRequest,
+    responses(
+        (status = 200, description = "The lease has ended.", body = Released),
+        (status = 410, description = "`lease_lost`: the token holds nothing now. After a repeated release this is no alarm."),
+    ),
+)]
+pub async fn release(
+    State(app): Shared,
+    lock: Permitted<ToLock>,
+    body: Posted,
+) -> Answer<Released> {
+    let ReleaseRequest { token, outcome } = ReleaseRequest::read(&body.fields()?)?;
+    let released = app.waiting.store.release(&lock.name, &token, outcome).await??;
+    app.metrics.hold_seconds.observe(released.held_ms as f64 / 1000.0);
+    Ok(Json(released))
+}
+
+/// Take a lock from its holders
+///
+/// They can no longer renew, and the lock frees when they release or run out. `force` frees it
+/// now, and so may let two holders overlap. Needs the role `admin`.
+#[utoipa::path(
+    post, path = "/v1/locks/{name}/revoke", operation_id = "revoke", tag = "locks",
+    params(LockPath), request_body = Option<RevokeRequest>,
+    responses(
+        (status = 200, description = "The status afterwards.", body = LockStatus),
+        (status = 404, description = "`not_found`: no holder has that fence."),
+    ),
+)]
+pub async fn revoke(
+    State(app): Shared,
+    lock: Permitted<ToAdminister>,
+    body: Posted,
+) -> Answer<LockStatus> {
+    let RevokeRequest { fence, force } = RevokeRequest::read(&body.fields()?)?;
+    let force = force.unwrap_or(false);
+    // Logged first, because a call that fails or is dropped may still take effect.
+    tracing::warn!(key = lock.key.name.as_str(), lock = lock.name.as_str(), fence, force, "revoke");
+    let status = app.waiting.store.revoke(&lock.name, fence, force).await?;
+    let detail = "No holder has that `fence`: its lease has ended. Read the status again.";
+    status.map(Json).ok_or_else(|| Problem::new(Code::NOT_FOUND, detail))
+}

@@ -1,0 +1,46 @@
+//! What load balancers and monitors ask. None of it needs a key or shows a lock's name.
+
+use axum::{Json, extract::State, http::header, response::IntoResponse};
+
+use super::{Answer, Shared};
+use crate::wire::{Code, Problem, Readiness};
+
+/// See that the process lives
+#[utoipa::path(
+    get, path = "/healthz", operation_id = "healthz", tag = "server", security(()),
+    responses((status = 200, description = "It lives.", body = String, content_type = "text/plain", example = "ok")),
+)]
+pub async fn healthz() -> &'static str {
+    "ok\n"
+}
+
+/// See that the store answers
+///
+/// A server stays ready during a recovery pause, because leases still renew and release.
+#[utoipa::path(
+    get, path = "/readyz", operation_id = "readyz", tag = "server", security(()),
+    responses(
+        (status = 200, description = "It answers.", body = Readiness),
+        (status = 503, description = "`unavailable`: it does not, or the server is stopping."),
+    ),
+)]
+pub async fn readyz(State(app): Shared) -> Answer<Readiness> {
+    let not_ready = |why| {
+        Problem::new(Code::UNAVAILABLE, format!("Not ready: {why}. Use another server, or wait."))
+    };
+    if app.waiting.is_stopping() {
+        return Err(not_ready("this server is stopping".into()));
+    }
+    let health = app.waiting.store.health().await.map_err(|error| not_ready(error.to_string()))?;
+    let recovering_ms = health.recovering.as_millis() as u64;
+    Ok(Json(Readiness { store: health.kind.into(), recovering_ms, warnings: health.warnings }))
+}
+
+pub async fn metrics(State(app): Shared) -> impl IntoResponse {
+    let (metrics, health) = (&app.metrics, app.waiting.store.health().await.ok());
+    metrics.waiters.set(app.waiting.waiters() as i64);
+    metrics.store_up.set(health.is_some().into());
+    metrics.store_warnings.set(health.as_ref().map_or(0, |health| health.warnings.len() as i64));
+    metrics.recovering.set(health.is_some_and(|health| !health.recovering.is_zero()).into());
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics.render())
+}

@@ -1,0 +1,190 @@
+//! Request bodies: their schemas, how the client writes them and how the server reads them.
+//!
+//! Schemas state no `default`, because generated clients would send it.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Fields, Problem};
+use crate::lock::*;
+
+/// Every field is optional.
+#[derive(Debug, Clone, Default, Serialize, ToSchema)]
+#[schema(examples(json!({"ttl_ms": 30000, "owner": "web-1"})))]
+pub struct AcquireRequest {
+    /// The lease's length, counted from the grant. Default 30,000; at most the server's `--max-ttl`.
+    #[schema(minimum = 100)]
+    pub ttl_ms: Option<u64>,
+    /// How long to wait in line. Default 0.
+    #[schema(maximum = 3600000)]
+    pub wait_ms: Option<u64>,
+    /// Your own random value, fresh for each acquisition: printable ASCII with no space. It makes
+    /// retries safe. Without it the server makes one.
+    #[schema(value_type = Option<String>, min_length = 16, max_length = 128)]
+    pub token: Option<Token>,
+    /// With `token`: how long your place in line outlives a wait that ran out. Default 0.
+    #[schema(maximum = 10000)]
+    pub keep_place_ms: Option<u64>,
+    /// A label that others see. Up to 256 bytes.
+    #[schema(value_type = Option<String>, min_length = 1, max_length = 256)]
+    pub owner: Option<Owner>,
+    /// `exclusive` (the default) or `shared`. Shared leases coexist with each other.
+    #[schema(value_type = Option<String>)]
+    pub mode: Option<Mode>,
+    /// Makes the lease shared, and admits it only while there are fewer holders than this.
+    #[schema(minimum = 1, maximum = 2147483647)]
+    pub limit: Option<u64>,
+    /// Names one occasion of a job, such as `2026-12-25`. Once done, it is refused. Exclusive only.
+    #[schema(value_type = Option<String>, min_length = 1, max_length = 256)]
+    pub once: Option<OnceId>,
+    /// With `once`: how long it is remembered after it is done. Default 24 hours; up to 400 days.
+    #[schema(minimum = 1)]
+    pub remember_ms: Option<u64>,
+    /// After a release as done, the lock stays taken until this long after the grant. Exclusive
+    /// only; at most the server's `--max-ttl`.
+    pub min_hold_ms: Option<u64>,
+}
+
+impl AcquireRequest {
+    pub fn read(fields: &Fields, max_ttl_ms: u64) -> Result<Self, Problem> {
+        fields.expect(&[
+            "ttl_ms",
+            "wait_ms",
+            "token",
+            "keep_place_ms",
+            "owner",
+            "mode",
+            "limit",
+            "once",
+            "remember_ms",
+            "min_hold_ms",
+        ])?;
+        Ok(Self {
+            ttl_ms: fields.whole("ttl_ms", MIN_TTL_MS..=max_ttl_ms)?,
+            wait_ms: fields.whole("wait_ms", 0..=MAX_WAIT_MS)?,
+            token: fields.text("token")?,
+            keep_place_ms: fields.whole("keep_place_ms", 0..=MAX_KEEP_PLACE_MS)?,
+            owner: fields.text("owner")?,
+            mode: fields.text("mode")?,
+            limit: fields.whole("limit", 1..=MAX_LIMIT)?,
+            once: fields.text("once")?,
+            remember_ms: fields.whole("remember_ms", 1..=MAX_REMEMBER_MS)?,
+            min_hold_ms: fields.whole("min_hold_ms", 0..=max_ttl_ms)?,
+        })
+    }
+
+    /// Applies the defaults, and refuses fields that do not go together.
+    pub fn settle(self, name: Name, max_ttl_ms: u64) -> Result<Acquire, Problem> {
+        let shared = self.mode == Some(Mode::Shared) || self.limit.is_some();
+        let (min_hold_ms, keep_place_ms) =
+            (self.min_hold_ms.unwrap_or(0), self.keep_place_ms.unwrap_or(0));
+        let exclusive_only = "is for exclusive leases: leave out `mode` and `limit`";
+        let clashes = [
+            (
+                shared && self.mode == Some(Mode::Exclusive),
+                "limit",
+                "makes a lease shared: leave out `mode`",
+            ),
+            (shared && self.once.is_some(), "once", exclusive_only),
+            (shared && min_hold_ms > 0, "min_hold_ms", exclusive_only),
+            (self.remember_ms.is_some() && self.once.is_none(), "remember_ms", "needs `once`"),
+            (keep_place_ms > 0 && self.token.is_none(), "keep_place_ms", "needs your own `token`"),
+        ];
+        if let Some((_, field, rule)) = clashes.into_iter().find(|clash| clash.0) {
+            return Err(Problem::invalid(field, rule));
+        }
+
+        let remember_ms = self.remember_ms.unwrap_or(DEFAULT_REMEMBER_MS);
+        let kind = match shared {
+            true => Kind::Shared { limit: self.limit },
+            false => {
+                Kind::Exclusive { once: self.once.map(|id| Once { id, remember_ms }), min_hold_ms }
+            }
+        };
+        let caller_knows_token = self.token.is_some();
+        let token = self.token.unwrap_or_else(Token::random);
+        let ttl_ms = self.ttl_ms.unwrap_or(DEFAULT_TTL_MS.min(max_ttl_ms));
+        let claim = Claim { name, token, ttl_ms, owner: self.owner, kind };
+        Ok(Acquire { claim, wait_ms: self.wait_ms.unwrap_or(0), keep_place_ms, caller_knows_token })
+    }
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(examples(json!({"token": "6f1c0e5d2b7a48c39d04e8f1a2b3c4d5"})))]
+pub struct RenewRequest {
+    #[schema(value_type = String, min_length = 16, max_length = 128)]
+    pub token: Token,
+    /// The lease ends this long from now, or when it would have anyway if that is later. Default:
+    /// the length asked for at acquire.
+    #[schema(minimum = 100)]
+    pub ttl_ms: Option<u64>,
+}
+
+impl RenewRequest {
+    pub fn read(fields: &Fields, max_ttl_ms: u64) -> Result<Self, Problem> {
+        fields.expect(&["token", "ttl_ms"])?;
+        let ttl_ms = fields.whole("ttl_ms", MIN_TTL_MS..=max_ttl_ms)?;
+        Ok(Self { token: required_token(fields)?, ttl_ms })
+    }
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(examples(json!({"token": "6f1c0e5d2b7a48c39d04e8f1a2b3c4d5", "outcome": "done"})))]
+pub struct ReleaseRequest {
+    #[schema(value_type = String, min_length = 16, max_length = 128)]
+    pub token: Token,
+    /// `done` or `failed`. Default `done`, but a lease with a once ID must state it.
+    #[schema(value_type = Option<String>)]
+    pub outcome: Option<Outcome>,
+}
+
+impl ReleaseRequest {
+    pub fn read(fields: &Fields) -> Result<Self, Problem> {
+        fields.expect(&["token", "outcome"])?;
+        Ok(Self { token: required_token(fields)?, outcome: fields.text("outcome")? })
+    }
+}
+
+fn required_token(fields: &Fields) -> Result<Token, Problem> {
+    let missing = || Problem::invalid("token", "is required: send the one from acquire");
+    fields.text("token")?.ok_or_else(missing)
+}
+
+/// Every field is optional.
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(examples(json!({"force": false})))]
+pub struct RevokeRequest {
+    /// Revokes only the holder with this fence.
+    #[schema(minimum = 1)]
+    pub fence: Option<u64>,
+    /// Frees the lock now, though its holder may still be working. Default false.
+    pub force: Option<bool>,
+}
+
+impl RevokeRequest {
+    pub fn read(fields: &Fields) -> Result<Self, Problem> {
+        fields.expect(&["fence", "force"])?;
+        Ok(Self { fence: fields.whole("fence", 1..=MAX_FENCE)?, force: fields.flag("force")? })
+    }
+}
+
+/// A page of the locks that are held or waited for, in byte order of their names.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct LockList {
+    pub locks: Vec<LockStatus>,
+    /// Pass it as `cursor` for the next page. Null on the last one.
+    pub next_cursor: Option<String>,
+}
+
+/// A server whose store answers.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Readiness {
+    /// `redis`, `sentinel`, `cluster` or `memory`.
+    #[schema(example = "redis")]
+    pub store: String,
+    /// How much longer new grants pause because Redis may have lost leases.
+    #[schema(example = 0)]
+    pub recovering_ms: u64,
+    /// What an operator should fix, such as a shard that is down.
+    pub warnings: Vec<String>,
+}

@@ -1,0 +1,13 @@
+//! What crosses HTTP, for the server and the client alike.
+
+mod bodies;
+mod fields;
+mod problem;
+mod queries;
+
+pub use bodies::{
+    AcquireRequest, LockList, Readiness, ReleaseRequest, RenewRequest, RevokeRequest,
+};
+pub use fields::Fields;
+pub use problem::{Code, Problem};
+pub use queries::{ListQuery, WatchQuery, cursor_of};

@@ -1,0 +1,156 @@
+//! Errors as RFC 9457 problems.
+
+use std::fmt::Display;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::lock::{DoneMark, Holder, NotReleased, Refusal};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Code {
+    pub name: &'static str,
+    pub status: u16,
+    title: &'static str,
+}
+
+macro_rules! codes {
+    ($($code:ident = $status:literal $name:literal $title:literal;)*) => {
+        impl Code {
+            $(pub const $code: Self = Self { name: $name, status: $status, title: $title };)*
+            pub const ALL: &[Self] = &[$(Self::$code),*];
+        }
+    };
+}
+
+codes! {
+    INVALID_REQUEST = 400 "invalid_request" "Bad Request";
+    UNAUTHENTICATED = 401 "unauthenticated" "Unauthorized";
+    FORBIDDEN = 403 "forbidden" "Forbidden";
+    NOT_FOUND = 404 "not_found" "Not Found";
+    METHOD_NOT_ALLOWED = 405 "method_not_allowed" "Method Not Allowed";
+    TOO_SLOW = 408 "too_slow" "Request Timeout";
+    HELD = 409 "held" "Conflict";
+    ALREADY_DONE = 409 "already_done" "Conflict";
+    LEASE_LOST = 410 "lease_lost" "Gone";
+    TOO_LARGE = 413 "too_large" "Content Too Large";
+    OVERLOADED = 429 "overloaded" "Too Many Requests";
+    HEADERS_TOO_LARGE = 431 "headers_too_large" "Request Header Fields Too Large";
+    INTERNAL = 500 "internal" "Internal Server Error";
+    UNAVAILABLE = 503 "unavailable" "Service Unavailable";
+    RECOVERING = 503 "recovering" "Service Unavailable";
+}
+
+/// Every error. Branch on `code`, and on `status` for a code that you do not know.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Problem {
+    /// The HTTP status's phrase.
+    pub title: String,
+    #[schema(value_type = i32)]
+    pub status: u16,
+    /// Stable, such as `held`, `already_done` or `lease_lost`. New codes may be added.
+    pub code: String,
+    /// The cause and the cure, for people.
+    pub detail: String,
+    /// With `held`: the first hundred holders. Empty if only the line is in the way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub holders: Option<Vec<Holder>>,
+    /// With `held`: the number of places in line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub waiting: Option<u64>,
+    /// With `held`: until the blocking lease ends. With `recovering`: until grants resume.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub retry_after_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub done: Option<DoneMark>,
+}
+
+impl Problem {
+    pub fn new(code: Code, detail: impl Into<String>) -> Self {
+        Self {
+            title: code.title.into(),
+            status: code.status,
+            code: code.name.into(),
+            detail: detail.into(),
+            holders: None,
+            waiting: None,
+            retry_after_ms: None,
+            done: None,
+        }
+    }
+
+    /// `rule` completes a sentence that starts with the field's name.
+    pub fn invalid(field: &str, rule: impl Display) -> Self {
+        Self::new(Code::INVALID_REQUEST, format!("`{field}` {rule}."))
+    }
+
+    pub fn lease_lost() -> Self {
+        let detail = "This token holds nothing: its lease expired, was released or revoked, or the \
+                      token is wrong. Stop the work, and acquire again with a new token.";
+        Self::new(Code::LEASE_LOST, detail)
+    }
+
+    /// None for a code from a newer server.
+    pub fn known_code(&self) -> Option<Code> {
+        Code::ALL.iter().copied().find(|code| code.name == self.code)
+    }
+
+    pub fn is(&self, code: Code) -> bool {
+        self.code == code.name
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Held { holders, waiting, retry_after_ms } => {
+                let cause =
+                    if holders.is_empty() { "Others are in line" } else { "The lock is taken" };
+                let detail = format!("{cause}. Try again later, or wait in line with `wait_ms`.");
+                Self {
+                    holders: Some(holders),
+                    waiting: Some(waiting),
+                    retry_after_ms: Some(retry_after_ms),
+                    ..Self::new(Code::HELD, detail)
+                }
+            }
+            Refusal::AlreadyDone(done) => Self {
+                done: Some(done),
+                ..Self::new(Code::ALREADY_DONE, "This once ID is done. There is nothing to run.")
+            },
+            Refusal::Recovering { retry_after_ms } => {
+                let detail = format!(
+                    "Redis may have lost leases, so new grants pause for {retry_after_ms} ms more. \
+                     Try again then, or wait with `wait_ms`."
+                );
+                Self { retry_after_ms: Some(retry_after_ms), ..Self::new(Code::RECOVERING, detail) }
+            }
+            Refusal::Lost => Self::lease_lost(),
+            Refusal::SharedToken => Self::invalid(
+                "token",
+                "already holds this lock with another `owner`, `mode`, `limit` or `once`, so two \
+                 callers share it. Use a fresh random token for each acquisition",
+            ),
+        }
+    }
+}
+
+impl From<NotReleased> for Problem {
+    fn from(why: NotReleased) -> Self {
+        match why {
+            NotReleased::Lost => Self::new(
+                Code::LEASE_LOST,
+                "This token holds nothing now: its lease expired or was already released, or the \
+                 token is wrong. After a repeated release this is no alarm.",
+            ),
+            NotReleased::OutcomeNeeded => Self::invalid(
+                "outcome",
+                "must be `done` or `failed`, because this lease has a once ID. It is still held",
+            ),
+        }
+    }
+}
