@@ -1,0 +1,48 @@
+use clap::Args;
+use serde_json::json;
+
+use super::{exit::Result, output};
+use crate::{
+    lock::{Name, random_hex},
+    server::{KeyEntry, Prefix, Role},
+};
+
+const HELP: &str = "\
+Example:
+  leasehold keygen --name billing --role lock --prefix billing: >> keys.toml
+
+The entry for --keys-file goes to standard output, and the secret to standard error.";
+
+/// Make a key
+#[derive(Args)]
+#[command(after_help = HELP)]
+pub struct Keygen {
+    /// What logs call the key. Default: a random name
+    #[arg(long)]
+    name: Option<Name>,
+    /// read, lock or admin. Each includes the one before
+    #[arg(long, default_value = "lock")]
+    role: Role,
+    /// The start of the names that it covers, ending in `:`, or `*` for all. Repeat it for more
+    #[arg(long = "prefix", value_name = "PREFIX", default_value = "*")]
+    prefixes: Vec<Prefix>,
+    /// Print the secret and the entry as one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+impl Keygen {
+    pub fn execute(self) -> Result {
+        let secret = format!("lh_{}", random_hex::<32>());
+        let name =
+            self.name.map_or_else(|| format!("key-{}", random_hex::<4>()), |name| name.to_string());
+        let entry = KeyEntry::new(name, &secret, self.role, self.prefixes);
+        if self.json {
+            return output::json(&json!({"secret": secret, "entry": entry.to_toml()}));
+        }
+        // The blank line keeps the entry whole after a file that has no last line ending.
+        output::print(format!("\n{}", entry.to_toml().trim_end()))?;
+        output::warn(format!("the secret of {}, shown only now: {secret}", entry.name));
+        Ok(())
+    }
+}

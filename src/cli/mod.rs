@@ -1,0 +1,110 @@
+//! The command line: the only reader of flags and the environment.
+
+mod acquire;
+mod claim;
+mod connect;
+mod exit;
+mod forget;
+mod health;
+mod keygen;
+mod list;
+mod output;
+mod release;
+mod renew;
+mod revoke;
+mod run;
+mod serve;
+mod status;
+mod values;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::exit::{Exit, Result};
+
+const EXAMPLES: &str = "\
+Examples:
+  leasehold serve
+  leasehold run --once-per 1d nightly-report -- /usr/local/bin/report
+  leasehold status nightly-report";
+
+/// Locks over HTTP, in front of Redis
+#[derive(Parser)]
+#[command(name = "leasehold", version, after_help = EXAMPLES, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(Box<serve::Serve>),
+    Run(run::Run),
+    Acquire(acquire::Acquire),
+    Renew(renew::Renew),
+    Release(release::Release),
+    Status(status::Status),
+    List(list::List),
+    Revoke(revoke::Revoke),
+    Forget(forget::Forget),
+    Health(health::Health),
+    Keygen(keygen::Keygen),
+    /// Print the OpenAPI document
+    #[command(after_help = "Example:\n  leasehold openapi > openapi.json")]
+    Openapi,
+    /// Print completions for a shell
+    #[command(after_help = "Example:\n  source <(leasehold completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs the `leasehold` command with this process's arguments.
+///
+/// Call it from `main` and nothing else: `leasehold run` starts the same executable again.
+pub fn main() -> ExitCode {
+    // Not a subcommand, so that help and completions do not offer it.
+    if std::env::args_os().next().is_some_and(|program| program == crate::job::WATCHDOG_NAME) {
+        return crate::job::watch().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    match dispatch(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(Exit { status, message }) => {
+            message.inspect(|message| output::warn(message));
+            status.into()
+        }
+    }
+}
+
+fn dispatch(Cli { command }: Cli) -> Result {
+    match command {
+        Command::Serve(serve) => serve.execute(),
+        Command::Run(run) => block_on(run.execute()),
+        Command::Acquire(acquire) => block_on(acquire.execute()),
+        Command::Renew(renew) => block_on(renew.execute()),
+        Command::Release(release) => block_on(release.execute()),
+        Command::Status(status) => block_on(status.execute()),
+        Command::List(list) => block_on(list.execute()),
+        Command::Revoke(revoke) => block_on(revoke.execute()),
+        Command::Forget(forget) => block_on(forget.execute()),
+        Command::Health(health) => block_on(health.execute()),
+        Command::Keygen(keygen) => keygen.execute(),
+        Command::Openapi => output::print(crate::server::document_text().trim_end()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "leasehold", &mut script);
+            output::print(String::from_utf8_lossy(&script))
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = Result>) -> Result {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(command);
+    // A name lookup that hangs must not delay the exit.
+    runtime.shutdown_background();
+    result
+}

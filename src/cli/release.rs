@@ -1,0 +1,41 @@
+use clap::Args;
+
+use super::{connect::Connect, exit::Result, output, values::HeldToken};
+use crate::{
+    lock::{Name, Outcome},
+    wire::ReleaseRequest,
+};
+
+/// Give a lease back. Exits 76 if the token holds nothing
+#[derive(Args)]
+#[command(after_help = "Examples:\n  LEASEHOLD_TOKEN=$T leasehold release deploy\n  \
+    echo \"$T\" | leasehold release --token - --outcome done nightly-report")]
+pub struct Release {
+    /// The lock
+    name: Name,
+    #[command(flatten)]
+    token: HeldToken,
+    /// A lease with a once ID must state it. Otherwise the default is done
+    #[arg(long, value_name = "done|failed")]
+    outcome: Option<Outcome>,
+    /// Print the reply as JSON, or null if it was lost and a retry found the lease gone
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+impl Release {
+    pub async fn execute(self) -> Result {
+        let request = ReleaseRequest { token: self.token.read()?, outcome: self.outcome };
+        match self.connect.client()?.release(&self.name, &request).await? {
+            released if self.json => output::json(&released),
+            Some(released) => output::line(format!(
+                "Released {} after {}.",
+                self.name,
+                output::span(released.held_ms)
+            )),
+            None => output::line(format!("The token no longer holds {}.", self.name)),
+        }
+    }
+}

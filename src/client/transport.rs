@@ -1,0 +1,246 @@
+//! Sends a call to one server after another, with a time-out on each.
+
+use std::{
+    error::Error,
+    fmt,
+    str::FromStr,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use reqwest::{Certificate, Method, Url, redirect::Policy};
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use super::{Moment, Result};
+use crate::{
+    lock::{Invalid, Name},
+    wire::{Code, Problem},
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// Longer than a server takes to give up on its store, so that its reason is heard.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
+/// An outage is retried for this long at least.
+pub(super) const PERSISTENCE: Duration = Duration::from_secs(3);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    /// A server said no.
+    #[error("{}", .0.detail)]
+    Refused(Problem),
+    /// No server said yes or no, so a change may have taken effect.
+    #[error("{0}")]
+    Unanswered(String),
+}
+
+impl ClientError {
+    pub fn is(&self, code: Code) -> bool {
+        matches!(self, Self::Refused(problem) if problem.is(code))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct ServerUrl(Url);
+
+impl FromStr for ServerUrl {
+    type Err = Invalid;
+
+    /// As for curl, no scheme means `http`.
+    fn from_str(text: &str) -> std::result::Result<Self, Invalid> {
+        let scheme = if text.contains("://") { "" } else { "http://" };
+        let url = Url::parse(&format!("{scheme}{}", text.trim())).ok();
+        match url.filter(|url| matches!(url.scheme(), "http" | "https")) {
+            Some(url)
+                if url.username().is_empty()
+                    && url.password().is_none()
+                    && url.query().is_none() =>
+            {
+                Ok(Self(url))
+            }
+            Some(_) => Err(Invalid("takes no login or query: give the key with --api-key")),
+            None => {
+                Err(Invalid("must be a Leasehold server's address, such as http://127.0.0.1:7420"))
+            }
+        }
+    }
+}
+
+impl fmt::Display for ServerUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.as_str().trim_end_matches('/'))
+    }
+}
+
+pub(super) struct Call<'a> {
+    method: Method,
+    path: Vec<&'a str>,
+    query: Option<Value>,
+    body: Option<Value>,
+    pub timeout: Duration,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(method: Method, path: &[&'a str]) -> Self {
+        Self { method, path: path.into(), query: None, body: None, timeout: REPLY_TIMEOUT }
+    }
+
+    pub fn on_lock(method: Method, name: &'a Name, rest: &[&'a str]) -> Self {
+        Self::new(method, &[&["v1", "locks", name.as_str()], rest].concat())
+    }
+
+    pub fn query(self, fields: impl Serialize) -> Self {
+        Self { query: Some(present(fields)), ..self }
+    }
+
+    pub fn body(self, fields: impl Serialize) -> Self {
+        Self { body: Some(present(fields)), ..self }
+    }
+
+    pub fn waiting(self, wait_ms: Option<u64>) -> Self {
+        Self { timeout: self.timeout + Duration::from_millis(wait_ms.unwrap_or(0)), ..self }
+    }
+}
+
+/// Leaves out absent fields, which an older server may not know.
+fn present(fields: impl Serialize) -> Value {
+    let mut fields = json!(fields);
+    if let Some(fields) = fields.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    fields
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    urls: Vec<ServerUrl>,
+    key: Option<SecretString>,
+    /// Counts unanswered calls. Each moves on to the next server.
+    misses: AtomicUsize,
+}
+
+impl Client {
+    /// `ca` is PEM, trusted in place of the system's roots. `urls` must not be empty.
+    pub fn new(
+        urls: Vec<ServerUrl>,
+        key: Option<SecretString>,
+        ca: Option<&[u8]>,
+    ) -> std::result::Result<Self, String> {
+        let mut http = reqwest::Client::builder()
+            .user_agent(concat!("leasehold/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_idle_timeout(Duration::from_secs(50))
+            .redirect(Policy::none());
+        if let Some(pem) = ca {
+            let roots = Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
+            http = http.tls_certs_only(roots.ok_or("--ca must be a file of PEM certificates")?);
+        } else if urls.iter().all(|url| url.0.scheme() == "http") {
+            // A host with no roots installed can still speak plain HTTP.
+            http = http.tls_certs_only([]);
+        }
+        let http =
+            http.build().map_err(|error| format!("cannot set up HTTPS: {}", root_cause(&error)))?;
+        Ok(Self { http, urls, key, misses: AtomicUsize::new(0) })
+    }
+
+    pub(super) fn urls(&self) -> &[ServerUrl] {
+        &self.urls
+    }
+
+    pub(super) fn misses(&self) -> usize {
+        self.misses.load(Relaxed)
+    }
+
+    /// One try, on the server that last answered or the one after the last that did not.
+    pub(super) async fn send<T: DeserializeOwned>(&self, call: &Call<'_>) -> Result<T> {
+        let answer = self.send_to(&self.urls[self.misses() % self.urls.len()], call).await;
+        if let Err(ClientError::Unanswered(_)) = answer {
+            self.misses.fetch_add(1, Relaxed);
+        }
+        answer
+    }
+
+    /// Tries every server, and goes on for a few seconds.
+    pub(super) async fn persist<T: DeserializeOwned>(&self, call: &Call<'_>) -> Result<T> {
+        let mut retries = self.retries(Moment::now() + PERSISTENCE, Duration::from_secs(1));
+        loop {
+            match self.send(call).await {
+                Err(ClientError::Unanswered(_)) if retries.pause().await => {}
+                answer => return answer,
+            }
+        }
+    }
+
+    pub(super) fn retries(&self, until: Moment, longest_pause: Duration) -> Retries {
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(longest_pause / 16)
+            .with_max_delay(longest_pause / 2);
+        let pauses = pauses.with_jitter().without_max_times().build();
+        Retries { pauses, until, servers: self.urls.len(), failures: 0 }
+    }
+
+    pub(super) async fn send_to<T: DeserializeOwned>(
+        &self,
+        server: &ServerUrl,
+        call: &Call<'_>,
+    ) -> Result<T> {
+        let unanswered =
+            |why: &dyn fmt::Display| ClientError::Unanswered(format!("{server}: {why}"));
+        let mut url = server.0.clone();
+        url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(&call.path);
+        let mut request = self.http.request(call.method.clone(), url).timeout(call.timeout);
+        if let Some(key) = &self.key {
+            request = request.bearer_auth(key.expose_secret());
+        }
+        if let Some(query) = &call.query {
+            request = request.query(query);
+        }
+        if let Some(body) = &call.body {
+            request = request.json(body);
+        }
+        let exchange = async {
+            let response = request.send().await?;
+            Ok::<_, reqwest::Error>((response.status(), response.bytes().await?))
+        };
+        let (status, body) = exchange.await.map_err(|error| unanswered(root_cause(&error)))?;
+
+        let foreign = |_| unanswered(&format!("the reply ({status}) is not Leasehold's"));
+        if status.is_success() {
+            return serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
+                .map_err(foreign);
+        }
+        match serde_json::from_slice::<Problem>(&body).map_err(foreign)? {
+            problem if matches!(problem.status, 408 | 429 | 500..) => {
+                Err(unanswered(&problem.detail))
+            }
+            problem => Err(ClientError::Refused(problem)),
+        }
+    }
+}
+
+fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a dyn Error {
+    error.source().map_or(error, root_cause)
+}
+
+/// Back-off with jitter. It pauses only after every server has had its turn.
+pub(super) struct Retries {
+    pauses: ExponentialBackoff,
+    until: Moment,
+    servers: usize,
+    failures: usize,
+}
+
+impl Retries {
+    /// After a failure. False when it is time to give up.
+    pub async fn pause(&mut self) -> bool {
+        self.failures += 1;
+        if self.failures >= self.servers && self.until.has_passed() {
+            return false;
+        } else if self.failures.is_multiple_of(self.servers) {
+            tokio::time::sleep(self.pauses.next().unwrap_or_default()).await;
+        }
+        true
+    }
+}
