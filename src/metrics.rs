@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use prometheus_client::{
-    encoding::{EncodeLabelSet, text},
+    encoding::{EncodeLabelSet, prometheus_text},
     metrics::{
         counter::Counter,
         family::Family,
@@ -78,10 +78,11 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    /// OpenMetrics text.
+    /// In the Prometheus text format.
     pub fn render(&self) -> String {
         let mut page = String::new();
-        text::encode(&mut page, &self.registry).expect("writing to a string cannot fail");
+        prometheus_text::encode(&mut page, &self.registry)
+            .expect("writing to a string cannot fail");
         page
     }
 }

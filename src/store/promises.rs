@@ -1,1 +1,346 @@
+//! Drives the real scripts through random operations and clock steps, and checks each answer
+//! against what the promises allow, given the answers so far.
 
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use proptest::{prelude::*, test_runner::RngSeed};
+
+use super::{Attempt, BUCKETS, Backend, Embedded, Store, StoreOptions, Tried};
+use crate::{lock::*, metrics::Metrics};
+
+const START_MS: u64 = 1_800_000_000_000;
+const LOCKS: usize = 2;
+
+#[derive(Debug, Clone)]
+enum Step {
+    Acquire { kind: Kind, ttl_ms: u64, stay_ms: u64 },
+    Renew(Option<u64>),
+    Release(Option<Outcome>),
+    Revoke { only_this_caller: bool, force: bool },
+    Forget(OnceId),
+    Clock(u64),
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    // Round spans often land exactly on an end.
+    let span = || prop::sample::select(vec![100, 101, 500, 1_000, 30_000, DAY_MS]);
+    let id = || prop::sample::select(vec!["x", "y"]).prop_map(|id| id.parse::<OnceId>().unwrap());
+    let once =
+        prop::option::of((id(), span()).prop_map(|(id, remember_ms)| Once { id, remember_ms }));
+    let kind = prop_oneof![
+        (once, prop_oneof![3 => Just(0), 1 => span()])
+            .prop_map(|(once, min_hold_ms)| Kind::Exclusive { once, min_hold_ms }),
+        prop::option::of(1..4_u64).prop_map(|limit| Kind::Shared { limit }),
+    ];
+    let stay = prop_oneof![Just(0), Just(500), Just(5_000)];
+    prop_oneof![
+        10 => (kind, span(), stay).prop_map(|(kind, ttl_ms, stay_ms)| Step::Acquire { kind, ttl_ms, stay_ms }),
+        3 => prop::option::of(span()).prop_map(Step::Renew),
+        6 => prop::option::of(prop_oneof![Just(Outcome::Done), Just(Outcome::Failed)]).prop_map(Step::Release),
+        1 => any::<(bool, bool)>().prop_map(|(only_this_caller, force)| Step::Revoke { only_this_caller, force }),
+        1 => id().prop_map(Step::Forget),
+        4 => prop_oneof![0..3_u64, span()].prop_map(Step::Clock),
+    ]
+}
+
+struct Held {
+    /// None in a minimum hold.
+    claim: Option<Claim>,
+    shared: bool,
+    fence: u64,
+    granted: u64,
+    ends: u64,
+    revoked: bool,
+}
+
+/// What callers have been told about one lock.
+#[derive(Default)]
+struct Told {
+    leases: Vec<Held>,
+    line: Vec<(Token, u64)>,
+    done: HashMap<OnceId, u64>,
+    last_fence: u64,
+}
+
+impl Told {
+    fn expire(&mut self, now: u64) {
+        self.leases.retain(|lease| lease.ends > now);
+        self.line.retain(|(_, lapses)| *lapses > now);
+        self.done.retain(|_, ends| *ends > now);
+    }
+
+    fn position_of(&self, token: &Token) -> Option<usize> {
+        self.leases
+            .iter()
+            .position(|lease| lease.claim.as_ref().is_some_and(|claim| claim.token == *token))
+    }
+
+    fn admits(&self, kind: &Kind) -> bool {
+        match kind {
+            Kind::Exclusive { .. } => self.leases.is_empty(),
+            Kind::Shared { limit } => {
+                self.leases.iter().all(|lease| lease.shared)
+                    && limit.is_none_or(|limit| (self.leases.len() as u64) < limit)
+            }
+        }
+    }
+
+    fn leave(&mut self, token: &Token) {
+        self.line.retain(|(waiter, _)| waiter != token);
+    }
+
+    fn acquired(&mut self, claim: Claim, stay_ms: u64, tried: Tried, now: u64) {
+        if let Some(at) = self.position_of(&claim.token) {
+            return self.leases[at].retried(&claim, tried, now);
+        }
+        let done = claim.once().is_some_and(|once| self.done.contains_key(&once.id));
+        let first = self.line.first().is_none_or(|(head, _)| *head == claim.token);
+        match tried {
+            Tried::Granted(lease) => {
+                assert!(self.admits(&claim.kind), "Exclusion");
+                assert!(first, "Order");
+                assert!(!done, "Once");
+                assert!(self.last_fence < lease.fence && lease.fence <= MAX_FENCE, "Fence");
+                assert_eq!(lease.ttl_ms, claim.ttl_ms);
+                self.leave(&claim.token);
+                self.last_fence = lease.fence;
+                let (shared, ends) =
+                    (matches!(claim.kind, Kind::Shared { .. }), now + 1 + claim.ttl_ms);
+                self.leases.push(Held {
+                    claim: Some(claim),
+                    shared,
+                    fence: lease.fence,
+                    granted: now,
+                    ends,
+                    revoked: false,
+                });
+            }
+            Tried::Refused(Refusal::AlreadyDone(_)) if done => self.leave(&claim.token),
+            Tried::Refused(Refusal::Held { .. })
+                if !(done || first && self.admits(&claim.kind)) =>
+            {
+                match self.line.iter_mut().find(|(waiter, _)| *waiter == claim.token) {
+                    Some(place) => place.1 = now + stay_ms,
+                    None => self.line.push((claim.token, now + stay_ms)),
+                }
+            }
+            other => panic!("No guessing: nothing justifies {other:?}"),
+        }
+    }
+
+    fn released(
+        &mut self,
+        token: &Token,
+        outcome: Option<Outcome>,
+        answer: Result<Released, NotReleased>,
+        now: u64,
+    ) {
+        let Some(at) = self.position_of(token) else {
+            self.leave(token);
+            return assert_eq!(answer.unwrap_err(), NotReleased::Lost, "Ownership");
+        };
+        let claim = self.leases[at].claim.clone().unwrap();
+        if claim.once().is_some() && outcome.is_none() {
+            return assert_eq!(answer.unwrap_err(), NotReleased::OutcomeNeeded);
+        }
+        let lease = &mut self.leases[at];
+        assert_eq!(answer.unwrap().fence, lease.fence, "Ownership");
+        (lease.claim, lease.ends) = (None, now);
+        if let (Kind::Exclusive { once, min_hold_ms }, None | Some(Outcome::Done)) =
+            (claim.kind, outcome)
+        {
+            self.done.extend(once.map(|once| (once.id, now + 1 + once.remember_ms)));
+            if min_hold_ms > 0 && !lease.revoked {
+                lease.ends = lease.granted + 1 + min_hold_ms;
+            }
+        }
+    }
+
+    fn shown(&self, status: &LockStatus) {
+        let ends = |holder: &Holder| (holder.fence, holder.expires_at.as_millisecond() as u64);
+        let told: Vec<_> = self.leases.iter().map(|lease| (lease.fence, lease.ends)).collect();
+        assert_eq!(status.holders.iter().map(ends).collect::<Vec<_>>(), told, "Ownership");
+        assert_eq!(status.waiting, self.line.len() as u64, "Order");
+    }
+}
+
+impl Held {
+    fn retried(&mut self, claim: &Claim, tried: Tried, now: u64) {
+        let terms = |claim: &Claim| match &claim.kind {
+            Kind::Exclusive { once, .. } => Ok(once.clone().map(|once| once.id)),
+            Kind::Shared { limit } => Err(*limit),
+        };
+        let same = terms(claim) == terms(self.claim.as_ref().unwrap());
+        match tried {
+            Tried::Refused(Refusal::SharedToken) if !same => {}
+            Tried::Refused(Refusal::Lost) if same => self.extended(None, claim.ttl_ms, now),
+            Tried::Granted(lease) if same => self.extended(Some(lease), claim.ttl_ms, now),
+            other => panic!("Safe retry: {other:?}"),
+        }
+    }
+
+    fn extended(&mut self, answer: Option<Lease>, ttl_ms: u64, now: u64) {
+        if !self.revoked {
+            self.ends = self.ends.max(now + 1 + ttl_ms);
+        }
+        let due = (!self.revoked).then_some((self.fence, self.ends - now - 1));
+        assert_eq!(answer.map(|lease| (lease.fence, lease.ttl_ms)), due, "Safe retry");
+    }
+}
+
+struct World {
+    store: Arc<Store>,
+    now: u64,
+    told: [Told; LOCKS],
+}
+
+impl World {
+    async fn new() -> Self {
+        let options = StoreOptions {
+            redis: None,
+            prefix: "t".parse().unwrap(),
+            recovery_grace: Duration::ZERO,
+            min_replicas: 0,
+        };
+        let store = Store::open(options, Arc::new(drop), Metrics::default().store).await.unwrap();
+        let mut world = Self { store, now: 0, told: Default::default() };
+        world.set_clock(START_MS);
+        world
+    }
+
+    fn embedded(&self) -> &Embedded {
+        let Backend::Embedded(embedded) = &self.store.backend else { unreachable!() };
+        embedded
+    }
+
+    fn set_clock(&mut self, now: u64) {
+        self.now = now;
+        *self.embedded().fixed_time.lock().unwrap() = Some(now as i64 * 1000);
+    }
+
+    /// `look` also reads the status, which prunes, so both pruned and unpruned states are met.
+    async fn take(&mut self, (lock, caller, step, look): (usize, u8, Step, bool)) {
+        let (name, token): (Name, Token) =
+            (format!("lock-{lock}").parse().unwrap(), format!("{caller:016}").parse().unwrap());
+        let (store, now, told) = (&self.store, self.now, &mut self.told[lock]);
+        told.expire(now);
+        let own = told.position_of(&token);
+        match step {
+            Step::Clock(ms) => return self.set_clock(now + ms),
+            Step::Acquire { kind, ttl_ms, stay_ms } => {
+                let claim = Claim { name: name.clone(), token, ttl_ms, owner: None, kind };
+                let attempt = Attempt {
+                    request: 1,
+                    received: Instant::now(),
+                    stay_ms,
+                    waits: false,
+                    joined: false,
+                };
+                let tried = store.acquire(&claim, attempt).await.unwrap();
+                told.acquired(claim, stay_ms, tried, now);
+            }
+            Step::Renew(ttl_ms) => match (store.renew(&name, &token, ttl_ms).await.unwrap(), own) {
+                (answer, None) => assert!(answer.is_none(), "Ownership"),
+                (answer, Some(at)) => {
+                    let lease = &mut told.leases[at];
+                    lease.extended(
+                        answer,
+                        ttl_ms.unwrap_or(lease.claim.as_ref().unwrap().ttl_ms),
+                        now,
+                    );
+                }
+            },
+            Step::Release(outcome) => {
+                told.released(
+                    &token,
+                    outcome,
+                    store.release(&name, &token, outcome).await.unwrap(),
+                    now,
+                );
+            }
+            Step::Revoke { only_this_caller, force } => {
+                let fence = only_this_caller.then(|| own.map_or(1, |at| told.leases[at].fence));
+                assert_eq!(
+                    store.revoke(&name, fence, force).await.unwrap().is_none(),
+                    fence == Some(1)
+                );
+                for lease in told
+                    .leases
+                    .iter_mut()
+                    .filter(|lease| fence.is_none_or(|fence| fence == lease.fence))
+                {
+                    (lease.revoked, lease.ends) = (true, if force { now } else { lease.ends });
+                }
+            }
+            Step::Forget(id) => {
+                assert_eq!(
+                    store.get_once(&name, &id).await.unwrap().is_some(),
+                    told.done.remove(&id).is_some(),
+                    "Once"
+                );
+                store.forget_once(&name, &id).await.unwrap();
+            }
+        }
+        if look {
+            told.expire(now);
+            told.shown(&store.status(&name).await.unwrap());
+        }
+    }
+
+    /// Just after the last end, every key of a name is gone, and one sweep empties the indexes.
+    async fn leaks_nothing(mut self) {
+        let ends = self.told.iter().flat_map(|told| {
+            let leases = told.leases.iter().map(|lease| lease.ends);
+            leases.chain(told.line.iter().map(|place| place.1)).chain(told.done.values().copied())
+        });
+        self.set_clock(ends.fold(self.now, u64::max) + 1);
+        assert!(!self.embedded().keys().iter().any(|key| key.contains("lock-")), "No leaks");
+        for bucket in 0..BUCKETS {
+            self.store.sweep(bucket, &mut None).await.unwrap();
+        }
+        assert_eq!(self.embedded().keys().len(), BUCKETS, "No leaks");
+    }
+}
+
+fn config() -> ProptestConfig {
+    let config = ProptestConfig { failure_persistence: None, ..ProptestConfig::default() };
+    // `PROPTEST_RNG_SEED` and `PROPTEST_CASES` explore further.
+    let unset = matches!(config.rng_seed, RngSeed::Random);
+    ProptestConfig {
+        rng_seed: if unset { RngSeed::Fixed(7420) } else { config.rng_seed },
+        ..config
+    }
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn the_rules_keep_the_promises(steps in prop::collection::vec((0..LOCKS, 0..4_u8, step(), any::<bool>()), 1..300)) {
+        tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(async {
+            let mut world = World::new().await;
+            for step in steps {
+                world.take(step).await;
+            }
+            world.leaks_nothing().await;
+        });
+    }
+}
+
+#[tokio::test]
+async fn fences_grow_when_the_clock_steps_back() {
+    let mut world = World::new().await;
+    let kind = Kind::Exclusive { once: None, min_hold_ms: 0 };
+    for now in [START_MS, START_MS - DAY_MS] {
+        world.set_clock(now);
+        world
+            .take((0, 0, Step::Acquire { kind: kind.clone(), ttl_ms: 100, stay_ms: 0 }, true))
+            .await;
+        world.take((0, 0, Step::Release(None), true)).await;
+    }
+    assert_eq!(world.told[0].last_fence, START_MS * 1000 + 1);
+}

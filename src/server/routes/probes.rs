@@ -1,6 +1,7 @@
 //! What load balancers and monitors ask. None of it needs a key or shows a lock's name.
 
 use axum::{Json, extract::State, http::header, response::IntoResponse};
+use prometheus_client::encoding::prometheus_text;
 
 use super::{Answer, Shared};
 use crate::wire::{Code, Problem, Readiness};
@@ -42,5 +43,5 @@ pub async fn metrics(State(app): Shared) -> impl IntoResponse {
     metrics.store_up.set(health.is_some().into());
     metrics.store_warnings.set(health.as_ref().map_or(0, |health| health.warnings.len() as i64));
     metrics.recovering.set(health.is_some_and(|health| !health.recovering.is_zero()).into());
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], metrics.render())
+    ([(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], metrics.render())
 }

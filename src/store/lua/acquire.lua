@@ -34,7 +34,7 @@ if mark then
 end
 
 local _, _, lost_at = unpacked(STAMP, found[1])
-local paused = grace > 0 and lost_at > 0 and lost_at + grace - now or 0
+local paused = grace > 0 and lost_at > 0 and lost_at + 1 + grace - now or 0
 local blocked = blocked_for(seats)
 local first = head()
 

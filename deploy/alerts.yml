@@ -1,0 +1,60 @@
+# Prometheus alert rules. They assume that the scrape job is called `leasehold`.
+groups:
+  - name: leasehold
+    rules:
+      - alert: LeaseholdServerDown
+        expr: up{job="leasehold"} == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer. Clients with another URL are not affected."
+      - alert: LeaseholdStoreDown
+        expr: leasehold_store_up == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach Redis, so it grants and renews nothing."
+      - alert: LeaseholdStoreUnfit
+        expr: leasehold_store_warnings > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "A Redis primary is down or has an unsafe setting. /readyz on {{ $labels.instance }} names it."
+      - alert: LeaseholdStoreErrors
+        expr: rate(leasehold_store_errors_total[5m]) > 0.01 * rate(leasehold_store_call_seconds_count[5m])
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 1% of the store calls of {{ $labels.instance }} fail. Its log says why."
+      - alert: LeaseholdStoreSlow
+        expr: histogram_quantile(0.99, rate(leasehold_store_call_seconds_bucket[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Store calls of {{ $labels.instance }} take over 100 ms, which endangers short leases."
+      - alert: LeaseholdRecoveryPause
+        expr: increase(leasehold_recovery_pauses_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Redis may have lost writes. Check done marks, and leases longer than the grace."
+      - alert: LeaseholdNearlyFull
+        expr: leasehold_waiters > 0.8 * leasehold_max_waiters
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is near --max-waiters."
+      - alert: LeaseholdRefusingConnections
+        expr: increase(leasehold_refused_connections_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is at --max-connections, so renewals may be refused."
+      - alert: LeaseholdLeasesLost
+        expr: increase(leasehold_requests_total{operation="renew", outcome="lease_lost"}[15m]) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "Holders keep losing their leases. They may renew too late."
+      - alert: LeaseholdReloadFailed
+        expr: increase(leasehold_failed_reloads_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused its keys file or certificate, and keeps the old one."

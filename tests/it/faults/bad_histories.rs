@@ -1,0 +1,116 @@
+//! The checks can fail: each rejects a history made to break it, and no other check does.
+
+use super::{
+    checks::broken,
+    history::{Action::*, Answer::*, *},
+    site::Fault,
+};
+
+const TAKE: Action = Acquire { keeps_place: false };
+const DONE: Action = Release { done: true };
+
+/// Each call is sent at its time and answered one microsecond later.
+fn turn<const N: usize>(calls: [(u64, Action, Answer); N]) -> Turn {
+    let calls =
+        calls.map(|(sent, action, answer)| Call { action, sent, received: sent + 1, answer });
+    Turn { lock: "job".into(), calls: calls.into(), ..Turn::default() }
+}
+
+fn lease(fence: u64, until: u64) -> Answer {
+    Lease { fence, until }
+}
+
+fn verdict(history: &History) -> Vec<&'static str> {
+    broken(history).into_iter().map(|(promise, _)| promise).collect()
+}
+
+fn of<const N: usize>(turns: [Turn; N]) -> History {
+    History { turns: turns.into(), ..History::default() }
+}
+
+fn after_a_failover(history: History) -> History {
+    let episode =
+        Episode { fault: Fault::KillPrimary, span: 0..1_000, loss: Loss::UnconfirmedWrites };
+    History { episodes: vec![episode], ..history }
+}
+
+#[test]
+fn exclusion() {
+    let (first, second) = (turn([(0, TAKE, lease(1, 100))]), turn([(50, TAKE, lease(2, 150))]));
+    assert_eq!(verdict(&after_a_failover(of([first.clone(), second.clone()]))), ["Exclusion"]);
+    let with = |seats, turn: &Turn| Turn { seats: Some(seats), ..turn.clone() };
+    assert_eq!(verdict(&of([first.clone(), with(9, &second)])), ["Exclusion"]);
+    assert_eq!(verdict(&of([with(1, &first), with(1, &second)])), ["Exclusion"]);
+    assert_eq!(verdict(&of([with(2, &first), with(2, &second)])), [""; 0]);
+    // A release that failed counts as possibly applied.
+    assert_eq!(
+        verdict(&of([turn([(0, TAKE, lease(1, 100)), (40, DONE, Unknown)]), second])),
+        [""; 0]
+    );
+}
+
+#[test]
+fn fence() {
+    for second in [1, 2] {
+        assert_eq!(
+            verdict(&of([turn([(0, TAKE, lease(2, 10))]), turn([(50, TAKE, lease(second, 60))])])),
+            ["Fence"]
+        );
+    }
+}
+
+#[test]
+fn ownership() {
+    assert_eq!(verdict(&of([turn([(0, Renew, lease(1, 10))])])), ["Ownership"]);
+    assert_eq!(
+        verdict(&of([turn([
+            (0, TAKE, lease(1, 100)),
+            (10, DONE, Released),
+            (20, Renew, lease(1, 120))
+        ])])),
+        ["Ownership"]
+    );
+    assert_eq!(verdict(&of([turn([(0, TAKE, lease(1, 100)), (10, Renew, Lost)])])), ["Ownership"]);
+}
+
+#[test]
+fn safe_retry() {
+    assert_eq!(
+        verdict(&of([turn([(0, TAKE, lease(1, 100)), (10, TAKE, lease(2, 110))])])),
+        ["Safe retry"]
+    );
+}
+
+#[test]
+fn order() {
+    let waiter = turn([(0, Acquire { keeps_place: true }, Held), (50, TAKE, lease(2, 100))]);
+    assert_eq!(verdict(&of([waiter, turn([(10, TAKE, lease(1, 20))])])), ["Order"]);
+}
+
+#[test]
+fn once() {
+    let tick = |turn| Turn { once: Some("tick".into()), ..turn };
+    let twice = of([
+        tick(turn([(0, TAKE, lease(1, 100)), (10, DONE, Released)])),
+        tick(turn([(20, TAKE, lease(2, 120))])),
+    ]);
+    assert_eq!(verdict(&twice), ["Once"]);
+    let excused = after_a_failover(twice);
+    assert_eq!(verdict(&excused), [""; 0]);
+    assert_eq!(verdict(&History { confirmed: true, ..excused }), ["Once"]);
+}
+
+#[test]
+fn no_guessing() {
+    for answer in [Held, AlreadyDone, Unexpected("204".into())] {
+        assert_eq!(verdict(&of([turn([(0, TAKE, answer)])])), ["No guessing"]);
+    }
+}
+
+#[test]
+fn no_leaks() {
+    assert_eq!(
+        verdict(&History { leftovers: vec!["key".into()], ..History::default() }),
+        ["No leaks"]
+    );
+}

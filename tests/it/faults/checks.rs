@@ -1,0 +1,220 @@
+//! One check for each promise. Exclusion and Fence are excused by no fault.
+
+use std::collections::HashMap;
+
+use super::{
+    clients::{KEEP_PLACE_MS, REMEMBER_MS},
+    history::{Action, Answer, Call, History, Loss, Turn},
+};
+
+type Verdict = Result<(), String>;
+type Check = fn(&History) -> Verdict;
+
+const CHECKS: [(&str, Check); 8] = [
+    ("Exclusion", exclusion),
+    ("Ownership", ownership),
+    ("Fence", fence),
+    ("Safe retry", safe_retry),
+    ("Order", order),
+    ("Once", once),
+    ("No guessing", no_guessing),
+    ("No leaks", no_leaks),
+];
+
+/// The promises that the history breaks, each with its first evidence.
+pub fn broken(history: &History) -> Vec<(&'static str, String)> {
+    CHECKS.iter().filter_map(|(promise, check)| Some((*promise, check(history).err()?))).collect()
+}
+
+fn exclusion(history: &History) -> Verdict {
+    for turns in history.by_lock() {
+        let mut holds: Vec<_> = turns
+            .iter()
+            .flat_map(|turn| turn.holds().map(move |(span, _)| (span, *turn)))
+            .collect();
+        holds.sort_by_key(|(span, _)| span.start);
+        let mut active: Vec<(u64, &Turn)> = Vec::new();
+        for (span, turn) in holds {
+            active.retain(|(end, other)| *end > span.start && !std::ptr::eq(*other, turn));
+            if active.len() >= turn.seats.unwrap_or(1)
+                || active.iter().any(|(_, other)| other.seats.is_none())
+            {
+                return Err(format!("{turn:?} overlaps {active:?}"));
+            }
+            active.push((span.end, turn));
+        }
+    }
+    Ok(())
+}
+
+fn fence(history: &History) -> Verdict {
+    for turns in history.by_lock() {
+        let mut grants: Vec<_> = turns
+            .iter()
+            .flat_map(|turn| {
+                turn.leases().map(move |(call, fence, _)| (fence, call.received, *turn))
+            })
+            .collect();
+        grants.sort_by_key(|(fence, received, _)| (*fence, *received));
+        // In fence order, no grant may be known before one with a lower fence was asked for.
+        let mut asked_last: Option<&Turn> = None;
+        for (at, (fence, received, turn)) in grants.iter().enumerate() {
+            let repeated =
+                at > 0 && grants[at - 1].0 == *fence && !std::ptr::eq(grants[at - 1].2, *turn);
+            if repeated
+                || *fence >= 1 << 53
+                || asked_last.is_some_and(|lower| *received < lower.began())
+            {
+                return Err(format!("{turn:?} against {asked_last:?}"));
+            }
+            asked_last = asked_last.filter(|lower| lower.began() > turn.began()).or(Some(turn));
+        }
+        let exclusive = turns.iter().filter(|turn| turn.seats.is_none());
+        let mut holds: Vec<_> = exclusive
+            .flat_map(|turn| turn.holds())
+            .map(|(span, fence)| (span.start, fence))
+            .collect();
+        holds.sort();
+        if let Some(pair) = holds.windows(2).find(|pair| pair[0].1 > pair[1].1) {
+            return Err(format!("holders of {} followed each other as {pair:?}", turns[0].lock));
+        }
+    }
+    Ok(())
+}
+
+/// The fence of the lease that the client still counted on when this call was answered.
+fn counted_on(turn: &Turn, call: &Call) -> Option<u64> {
+    let released = turn.release().is_some_and(|release| release.sent < call.sent);
+    let live = turn
+        .leases()
+        .filter(|(earlier, _, until)| earlier.received <= call.sent && *until > call.received);
+    live.last().map(|(_, fence, _)| fence).filter(|_| !released)
+}
+
+fn every_call(history: &History, is_wrong: impl Fn(&Turn, &Call) -> bool) -> Verdict {
+    let wrong = history
+        .turns
+        .iter()
+        .find_map(|turn| Some((turn, turn.calls.iter().find(|call| is_wrong(turn, call))?)));
+    wrong.map_or(Ok(()), |(turn, call)| Err(format!("{call:?} in {turn:?}")))
+}
+
+fn ownership(history: &History) -> Verdict {
+    every_call(history, |turn, call| {
+        let so_far = turn.began()..call.received;
+        let forged = !matches!(turn.calls[0].action, Action::Acquire { .. });
+        let ended = turn
+            .calls
+            .iter()
+            .any(|earlier| earlier.answer == Answer::Released && earlier.received <= call.sent);
+        match call.answer {
+            // Replicas never confirm a release, so any loss can undo one.
+            Answer::Lease { .. } | Answer::Released => {
+                forged || ended && !history.disturbed(so_far, Loss::UnconfirmedWrites)
+            }
+            Answer::Lost => counted_on(turn, call).is_some() && !history.may_forget(so_far),
+            _ => false,
+        }
+    })
+}
+
+fn safe_retry(history: &History) -> Verdict {
+    every_call(history, |turn, call| {
+        let Some(held) =
+            counted_on(turn, call).filter(|_| matches!(call.action, Action::Acquire { .. }))
+        else {
+            return false;
+        };
+        let same = matches!(call.answer, Answer::Lease { fence, .. } if fence == held);
+        !same && call.answer != Answer::Unknown && !history.may_forget(turn.began()..call.received)
+    })
+}
+
+fn order(history: &History) -> Verdict {
+    for turns in history.by_lock() {
+        for (at, turn) in turns.iter().enumerate() {
+            let Some((grant, fence, _)) = turn.leases().next() else { continue };
+            let polls: Vec<_> =
+                turn.calls.iter().take_while(|call| call.sent < grant.sent).collect();
+            let kept = |poll: &&Call| {
+                poll.answer == Answer::Held && poll.action == Action::Acquire { keeps_place: true }
+            };
+            let prompt = turn
+                .calls
+                .windows(2)
+                .all(|pair| pair[1].received - pair[0].sent < KEEP_PLACE_MS * 1000);
+            if polls.is_empty()
+                || !prompt
+                || !polls.iter().all(kept)
+                || history.disturbed(turn.began()..grant.received, Loss::Nothing)
+            {
+                continue;
+            }
+            let meanwhile = turns[at..].iter().take_while(|other| other.began() < grant.received);
+            let mut later = meanwhile.filter(|other| other.began() > polls[0].received);
+            if let Some(other) =
+                later.find(|other| other.leases().any(|(_, theirs, _)| theirs < fence))
+            {
+                return Err(format!("{other:?} overtook {turn:?}"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn occasions(history: &History) -> HashMap<(&str, &str), Vec<&Turn>> {
+    let mut occasions: HashMap<_, Vec<_>> = HashMap::new();
+    for turn in &history.turns {
+        if let Some(once) = &turn.once {
+            occasions.entry((turn.lock.as_str(), once.as_str())).or_default().push(turn);
+        }
+    }
+    occasions
+}
+
+fn once(history: &History) -> Verdict {
+    for turns in occasions(history).values() {
+        for first in turns {
+            let finished = |call: &&Call| {
+                call.action == Action::Release { done: true } && call.answer == Answer::Released
+            };
+            let (Some(done), Some((_, fence, _))) =
+                (first.release().filter(finished), first.leases().last())
+            else {
+                continue;
+            };
+            let again = |(call, later, _): (&Call, u64, u64)| {
+                later > fence
+                    && call.received < done.sent + REMEMBER_MS * 1000
+                    && !history.may_forget(done.sent..call.received)
+            };
+            if let Some(second) = turns.iter().find(|turn| turn.leases().any(again)) {
+                return Err(format!("{second:?} ran after {first:?}"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn no_guessing(history: &History) -> Verdict {
+    let occasions = occasions(history);
+    let users: HashMap<&str, usize> =
+        history.by_lock().map(|turns| (turns[0].lock.as_str(), turns.len())).collect();
+    every_call(history, |turn, call| match call.answer {
+        Answer::Unexpected(_) => true,
+        Answer::Held => users[turn.lock.as_str()] == 1,
+        Answer::AlreadyDone => {
+            let finishes = |other: &Call| {
+                other.action == Action::Release { done: true } && other.sent < call.received
+            };
+            let mut rivals =
+                turn.once.iter().flat_map(|once| &occasions[&(turn.lock.as_str(), once.as_str())]);
+            !rivals.any(|rival| rival.calls.iter().any(finishes))
+        }
+        _ => false,
+    })
+}
+
+fn no_leaks(history: &History) -> Verdict {
+    history.leftovers.first().map_or(Ok(()), |key| Err(format!("{key} is still stored")))
+}

@@ -1,0 +1,145 @@
+use std::fs;
+
+use nix::sys::signal::Signal;
+use reqwest::Method;
+use tempfile::NamedTempFile;
+
+use crate::support::*;
+
+/// A key's secret, and its entry for the file.
+async fn keygen(flags: &str) -> (String, String) {
+    let ended = Process::run(leasehold(&format!("keygen {flags}"))).await;
+    let secret = ended.stderr.split_whitespace().last().unwrap();
+    assert!(!ended.with(0).contains(secret));
+    (secret.into(), ended.stdout.clone())
+}
+
+async fn server_with(entries: &str) -> (Server, NamedTempFile) {
+    let file = NamedTempFile::new().unwrap();
+    fs::write(&file, entries).unwrap();
+    (Server::start(&format!("--keys-file {}", file.path().display())).await, file)
+}
+
+#[tokio::test]
+async fn every_route_in_the_document_checks_key_role_and_prefix() {
+    let mut keys = Vec::new();
+    for role in ["read", "lock", "admin"] {
+        keys.push(keygen(&format!("--role {role} --prefix team:")).await);
+    }
+    let (server, _file) =
+        server_with(&keys.iter().map(|key| key.1.as_str()).collect::<String>()).await;
+    let document = server.get("/openapi.json").await.ok();
+    for (route, methods) in document["paths"].as_object().unwrap() {
+        for (method, operation) in methods.as_object().unwrap() {
+            let send = async |api: &Api, name| {
+                let path = route.replace("{name}", name).replace("{id}", "x");
+                Reply::to(api.request(method.to_uppercase().parse().unwrap(), &path)).await
+            };
+            let least = match operation["operationId"].as_str().unwrap() {
+                "healthz" | "readyz" => {
+                    assert_eq!(send(&server, "").await.status, 200);
+                    continue;
+                }
+                "getLock" | "listLocks" | "getOnce" => 0,
+                "acquire" | "renew" | "release" => 1,
+                "revoke" | "forgetOnce" => 2,
+                new => panic!("say which role {new} needs"),
+            };
+            assert_eq!(
+                send(&server, "team:x").await.is("unauthenticated").headers["www-authenticate"],
+                "Bearer"
+            );
+            send(&server.with_key("wrong"), "team:x").await.is("unauthenticated");
+            for (rank, (secret, _)) in keys.iter().enumerate() {
+                let own = send(&server.with_key(secret), "team:x").await.status;
+                assert!(
+                    (own == 403) == (rank < least) && own != 401,
+                    "{method} {route} as role {rank}: {own}"
+                );
+                if route.contains("{name}") {
+                    send(&server.with_key(secret), "team-two:x").await.is("forbidden");
+                }
+            }
+        }
+    }
+    for open in ["/", "/docs", "/metrics"] {
+        assert_eq!(server.get(open).await.status, 200);
+    }
+}
+
+#[tokio::test]
+async fn a_list_shows_only_what_its_key_may_read() {
+    let (admin, reader) = (
+        keygen("--name ops --role admin").await,
+        keygen("--role read --prefix c: --prefix a:x: --prefix a:").await,
+    );
+    let (server, _file) = server_with(&(admin.1 + &reader.1)).await;
+    let (admin, reader) = (server.with_key(&admin.0), server.with_key(&reader.0));
+    for name in ["a:1", "a:x:2", "b:3", "c:4", "d:5"] {
+        admin.take(name, json!({})).await;
+    }
+    let pages = async |prefix: &str| {
+        let (mut names, mut cursor) = (Vec::new(), json!(""));
+        while let Some(after) = cursor.as_str() {
+            let page =
+                reader.get(&format!("/v1/locks?limit=1&prefix={prefix}&cursor={after}")).await.ok();
+            names.push(page["locks"][0]["name"].clone());
+            cursor = page["next_cursor"].clone();
+        }
+        json!(names)
+    };
+    assert_eq!(pages("").await, json!(["a:1", "a:x:2", "c:4"]));
+    assert_eq!(pages("c").await, json!(["c:4"]));
+    assert_eq!(pages("b:").await, json!([null]));
+
+    admin.post("b:3", "revoke", json!({})).await.ok();
+    Reply::to(admin.request(Method::DELETE, "/v1/locks/d:5/once/x")).await;
+    assert!(server.log().contains(r#"revoke key="ops" lock="b:3""#), "{}", server.log());
+    assert!(server.log().contains(r#"forget key="ops" lock="d:5" once="x""#));
+}
+
+#[tokio::test]
+async fn sighup_reloads_and_a_bad_file_leaves_the_old_keys() {
+    let (old, new) = (keygen("").await, keygen("").await);
+    let (server, file) = server_with(&old.1).await;
+    fs::write(&file, new.1.replace("role", "rol")).unwrap();
+    server.process.signal(Signal::SIGHUP);
+    server.process.says("keeping the old keys").await;
+    server.with_key(&old.0).status("job").await;
+    assert_eq!(server.metric("leasehold_failed_reloads_total").await, 1.0);
+
+    // As Notepad saves it.
+    fs::write(&file, format!("\u{feff}{}", new.1.replace('\n', "\r\n"))).unwrap();
+    server.process.signal(Signal::SIGHUP);
+    server.process.says("reloaded the keys").await;
+    server.with_key(&new.0).status("job").await;
+    server.with_key(&old.0).get("/v1/locks").await.is("unauthenticated");
+}
+
+#[tokio::test]
+async fn the_first_format_of_the_file_opens() {
+    let sha256_of_test = "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08";
+    let entry = format!(
+        "[[key]]\nname = \"ci\"\nsha256 = \"{sha256_of_test}\"\nrole = \"lock\"\nprefixes = [\"ci:\"]\n"
+    );
+    server_with(&entry).await.0.with_key("test").take("ci:job", json!({})).await;
+
+    let mistakes = [
+        (entry.replace("role", "secret = \"hunter2\"\nrole"), "line 4: unknown field `secret`"),
+        (entry.replace(sha256_of_test, "hunter2"), "64 hex digits"),
+        (entry.replace("ci:", "ci"), "ends in `:`"),
+        (entry.replace("\"ci:\"", ""), "`prefixes` is empty"),
+        (entry.replace("\"lock\"", "\"write\""), "read, lock or admin"),
+        (entry.repeat(2), "line 6: an earlier key has the same `name`"),
+        (entry.clone() + &entry.replace("\"ci\"", "\"other\""), "the same `sha256`"),
+        (String::new(), "missing field `key`"),
+    ];
+    for (text, cause) in mistakes {
+        let file = NamedTempFile::new().unwrap();
+        fs::write(&file, text).unwrap();
+        let ended =
+            Process::run(leasehold(&format!("serve --keys-file {}", file.path().display()))).await;
+        ended.complains(2, cause);
+        assert!(!ended.stderr.contains("hunter2"));
+    }
+}

@@ -1,0 +1,48 @@
+use std::{
+    fs,
+    io::{Seek, Write},
+};
+
+use crate::support::*;
+
+#[tokio::test]
+async fn metrics_count_outcomes_name_no_lock_and_pass_promtool() {
+    let server = Server::start("").await;
+    let lease = server.take("secret-name", json!({})).await;
+    server.acquire("secret-name", json!({})).await.is("held");
+    let waiter = server.join("secret-name", json!({})).await;
+    assert_eq!(server.metric("leasehold_waiters").await, 1.0);
+    server.release(&lease).await.ok();
+    waiter.await.unwrap().ok();
+    let expected = [
+        (r#"requests_total{operation="acquire",outcome="ok"}"#, 2.0),
+        (r#"requests_total{operation="acquire",outcome="held"}"#, 1.0),
+        ("wait_seconds_count", 2.0),
+        ("hold_seconds_count", 1.0),
+        ("waiters", 0.0),
+        ("store_up", 1.0),
+    ];
+    for (series, value) in expected {
+        assert_eq!(server.metric(&format!("leasehold_{series}")).await, value, "{series}");
+    }
+
+    let (page, mut file) = (server.get("/metrics").await.text, tempfile::tempfile().unwrap());
+    assert!(!page.contains("secret-name"));
+    file.write_all(page.as_bytes()).and_then(|()| file.rewind()).unwrap();
+    let promtool = |args: &[&str]| {
+        let mut command = Host::local().command("promtool");
+        command.arg("check").args(args);
+        command
+    };
+    Process::with_stdin(promtool(&["metrics"]), file).ended().await.with(0);
+
+    let rules = project_file("deploy/alerts.yml");
+    Process::run(promtool(&["rules", &rules])).await.with(0);
+    let rules = fs::read_to_string(rules).unwrap();
+    for name in rules
+        .split(|c: char| !c.is_alphanumeric() && c != '_')
+        .filter(|word| word.starts_with("leasehold_"))
+    {
+        assert!(page.contains(&format!("\n{name}")), "the alerts use {name}");
+    }
+}

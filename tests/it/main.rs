@@ -1,0 +1,11 @@
+//! Every integration test, in one binary because linking is slow.
+
+mod behaviour;
+mod browser;
+mod cli;
+mod examples;
+mod faults;
+mod http;
+mod sdks;
+mod store;
+mod support;

@@ -1,0 +1,93 @@
+use crate::support::{process::reserve_port, tls::Certificates, *};
+
+/// The rule that `docs/redis.md` gives.
+fn least_acl() -> String {
+    let docs = std::fs::read_to_string(project_file("docs/redis.md")).unwrap();
+    let rule = docs.lines().find_map(|line| line.strip_prefix("ACL SETUSER "));
+    format!("user {}", rule.unwrap().replace(">PASSWORD", ">p@ss/word"))
+}
+
+const LOGIN: &str = "leasehold:p%40ss%2Fword@";
+
+/// Uses every script.
+async fn exercise(server: &Server) {
+    let lease = server.take("job", json!({"once": "x"})).await;
+    server.join("job", json!({})).await.abort();
+    server.until("job", "waiting", 0).await;
+    let reader = server.join("job", json!({"mode": "shared"})).await;
+    pause(1_200).await;
+    server.renew(&lease).await.ok();
+    server.finish(&lease, Some("done")).await.ok();
+    reader.await.unwrap().ok();
+    server.get("/v1/locks/job/once/x").await.ok();
+    assert_eq!(server.get("/v1/locks").await.ok()["locks"][0]["name"], "job");
+    server.post("job", "revoke", json!({"force": true})).await.ok();
+    Process::run(server.cli("forget job x")).await.with(0);
+    assert_eq!(server.metric("leasehold_store_errors_total").await, 0.0);
+}
+
+#[tokio::test]
+async fn the_least_acl_works_with_tls_and_a_database_number() {
+    let (certificates, port) = (Certificates::make(), reserve_port());
+    let redis =
+        Redis::start(&format!("{}\n{}", least_acl(), certificates.redis_config(port))).await;
+    let url = format!("rediss://{LOGIN}127.0.0.1:{port}/3");
+    exercise(&Server::on_redis(&url, &format!("--redis-ca {}", certificates.ca)).await).await;
+    assert!(redis.info("db3").starts_with("keys=") && redis.info("db0").is_empty());
+    assert_eq!(redis.ask::<Vec<::redis::Value>>("ACL LOG"), []);
+
+    let other = Certificates::make();
+    let distrusting = Server::start(&format!("--redis-url {url} --redis-ca {}", other.ca)).await;
+    distrusting.acquire("job", json!({})).await.is("unavailable").says("certificate");
+}
+
+/// Puts TLS in front of each node, and returns the ports.
+fn serve_tls(nodes: &[Redis], certificates: &Certificates) -> Vec<u16> {
+    let serve = |node: &Redis| {
+        let port = reserve_port();
+        node.tell(&format!("CONFIG SET {}", certificates.redis_config(port).replace('\n', " ")));
+        port
+    };
+    nodes.iter().map(serve).collect()
+}
+
+#[tokio::test]
+async fn the_least_acl_works_on_a_cluster_with_tls() {
+    let (certificates, cluster) =
+        (Certificates::make(), Cluster::start_on(Host::local, 1, &least_acl()).await);
+    let ports = serve_tls(&cluster.nodes, &certificates);
+    for (node, port) in cluster.nodes.iter().zip(&ports) {
+        // Redis 7.0 tells every client the one announced port.
+        node.tell(&format!(
+            "CONFIG SET cluster-announce-port {port} cluster-announce-tls-port {port}"
+        ));
+    }
+    let url = format!("rediss+cluster://{LOGIN}127.0.0.1:{}", ports[0]);
+    exercise(&Server::on_redis(&url, &format!("--redis-ca {}", certificates.ca)).await).await;
+}
+
+#[tokio::test]
+async fn the_least_acl_works_on_sentinel_with_tls_and_a_login_of_its_own() {
+    let (certificates, port) = (Certificates::make(), reserve_port());
+    let primary =
+        Redis::start(&format!("{}\n{}", least_acl(), certificates.redis_config(port))).await;
+    let _replica = Redis::start(&format!(
+        "{}\ntls-replication yes\nreplicaof 127.0.0.1 {port}",
+        certificates.redis_config(reserve_port())
+    ))
+    .await;
+    eventually("the replica follows", async || primary.has_replicas(1)).await;
+    let sentinel_port = reserve_port();
+    let config = format!(
+        "sentinel monitor main 127.0.0.1 {port} 1\ntls-replication yes\nrequirepass other\n{}",
+        certificates.redis_config(sentinel_port)
+    );
+    let _sentinel = Redis::start(&config).await;
+    let url = format!(
+        "rediss+sentinel://{LOGIN}127.0.0.1:{sentinel_port}/main/2?sentinel_password=other"
+    );
+    exercise(
+        &Server::on_redis(&url, &format!("--min-replicas 1 --redis-ca {}", certificates.ca)).await,
+    )
+    .await;
+}

@@ -1,0 +1,66 @@
+use crate::support::*;
+
+async fn refuses(url: &str, cause: &str) {
+    let ended =
+        Process::run(leasehold(&format!("serve --listen 127.0.0.1:0 --redis-url {url}"))).await;
+    ended.complains(1, cause);
+    assert!(!ended.stderr.contains("hunter2"));
+}
+
+#[tokio::test]
+async fn a_redis_that_can_evict_is_refused_without_using_config() {
+    let redis =
+        Redis::start("maxmemory 50mb\nmaxmemory-policy volatile-lru\nrename-command CONFIG \"\"")
+            .await;
+    refuses(&redis.url(), "set `maxmemory-policy noeviction`").await;
+    Server::on_redis(&redis.url(), "--allow-eviction").await.take("job", json!({})).await;
+}
+
+#[tokio::test]
+async fn a_wrong_login_acl_or_kind_is_refused_with_the_cure() {
+    let users = "user nozadd on >hunter2 ~* &* +@all -zadd\nuser noeval on >hunter2 ~* &* +@all -eval\n\
+                 user nochannel on >hunter2 ~* resetchannels +@all\nuser nokeys on >hunter2 ~other:* &* +@all";
+    let redis = Redis::start(users).await;
+    let at = redis.address();
+    refuses(&format!("redis://nobody:hunter2@{at}"), "user and password").await;
+    refuses(&format!("redis://nozadd:hunter2@{at}"), "denies ZADD").await;
+    refuses(&format!("redis://noeval:hunter2@{at}"), "eval").await;
+    refuses(&format!("redis://nochannel:hunter2@{at}"), "PUBLISH, SUBSCRIBE").await;
+    refuses(&format!("redis://nokeys:hunter2@{at}"), "ACL").await;
+    refuses(&format!("redis://{at}/99"), "no such database").await;
+    refuses(&format!("redis+cluster://{at}"), "scheme of --redis-url").await;
+    refuses(&format!("redis+sentinel://{at}/main"), "scheme of --redis-url").await;
+    refuses(&Redis::start("requirepass x").await.url(), "user and password").await;
+
+    let sentinel = Redis::start(&format!("sentinel monitor main 127.0.0.1 {} 1", redis.port)).await;
+    refuses(&sentinel.url(), "redis+sentinel://").await;
+    refuses(&format!("redis+sentinel://{}/typo", sentinel.address()), "primary's name").await;
+    refuses(&Cluster::start(0).await.nodes[0].url(), "redis+cluster://").await;
+}
+
+#[tokio::test]
+async fn a_redis_that_turns_unfit_stops_grants_but_not_holders() {
+    let redis = Redis::start("").await;
+    let server = Server::on_redis(&redis.url(), "").await;
+    let lease = server.take("held", json!({})).await;
+    redis.tell("CONFIG SET maxmemory-policy allkeys-lru");
+    server.process.says("can evict").await;
+    server.acquire("job", json!({})).await.is("unavailable").says("maxmemory-policy");
+    server.renew(&lease).await.ok();
+    server.release(&lease).await.ok();
+    redis.tell("CONFIG SET maxmemory-policy noeviction");
+    server.process.says("healthy again").await;
+    server.take("job", json!({})).await;
+}
+
+#[tokio::test]
+async fn a_full_redis_refuses_grants_but_not_holders() {
+    let redis = Redis::start("maxmemory 8mb").await;
+    let server = Server::on_redis(&redis.url(), "").await;
+    let lease = server.take("held", json!({"once": "x"})).await;
+    redis.tell("SETRANGE ballast 16000000 x");
+    server.acquire("job", json!({})).await.is("unavailable").says("memory");
+    server.renew(&lease).await.ok();
+    server.finish(&lease, Some("done")).await.ok();
+    server.get("/v1/locks/held/once/x").await.ok();
+}

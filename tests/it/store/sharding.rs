@@ -1,0 +1,49 @@
+use futures_util::future::join_all;
+
+use crate::support::*;
+
+#[tokio::test]
+async fn locks_spread_over_the_shards_and_healthy_ones_outlive_a_dead_one() {
+    let mut cluster = Cluster::start(0).await;
+    let server = Server::on_redis(&cluster.url(), "").await;
+    let names: Vec<_> = (0..90).map(|n| format!("job-{n}")).collect();
+    let leases =
+        join_all(names.iter().map(|name| server.take(name, json!({"ttl_ms": 600_000})))).await;
+    let counts: Vec<_> =
+        cluster.nodes.iter().map(|node| node.ask::<Vec<String>>("KEYS *:l:*").len()).collect();
+    assert!(counts.iter().all(|count| (15..=45).contains(count)), "{counts:?}");
+
+    let on_a_healthy_shard =
+        names.iter().position(|name| cluster.home_of(name).unwrap().0 != 0).unwrap();
+    let waiter = server.join(&names[on_a_healthy_shard], json!({})).await;
+    cluster.nodes[0].process.kill();
+    pause(4_000).await;
+    let replies = join_all(leases.iter().map(|lease| server.release(lease))).await;
+    let failed =
+        replies.iter().filter(|reply| reply.status != 200).map(|reply| reply.is("unavailable"));
+    assert_eq!(failed.count(), counts[0]);
+    waiter.await.unwrap().ok();
+    assert_eq!(server.get("/readyz").await.ok()["warnings"].as_array().unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_lease_follows_a_slot_move_and_a_failover() {
+    let mut cluster = Cluster::start(1).await;
+    let server = Server::on_redis(&cluster.url(), "--recovery-grace 1s").await;
+    let lease = server.take("job", json!({"ttl_ms": 600_000})).await;
+    let renews = async || {
+        eventually("the lease renews", async || server.renew(&lease).await.status == 200).await
+    };
+    let (from, slot) = cluster.home_of("job").unwrap();
+    let to = (from + 1) % 3;
+    cluster.move_slot(slot, from, to);
+    renews().await;
+
+    cluster.settle().await;
+    cluster.nodes[to + 3].is_in_step_with(&cluster.nodes[to]).await;
+    cluster.nodes[to].process.kill();
+    renews().await;
+    let waiter = server.join("job", json!({})).await;
+    server.release(&lease).await.ok();
+    assert!(number(&waiter.await.unwrap().ok()["fence"]) > number(&lease["fence"]));
+}

@@ -1,0 +1,122 @@
+use std::{fs, time::Duration};
+
+use redis::{FromRedisValue, InfoDict, RedisResult};
+use tempfile::TempDir;
+
+use super::{Host, Process, eventually, process::reserve_port};
+
+/// One Redis process. `TEST_REDIS_SERVER` names another program to run, such as Valkey.
+pub struct Redis {
+    pub process: Process,
+    pub host: Host,
+    pub port: u16,
+    pub folder: TempDir,
+    password: Option<String>,
+}
+
+impl Redis {
+    pub async fn start(config: &str) -> Self {
+        Self::start_on(Host::local(), config).await
+    }
+
+    pub async fn start_on(host: Host, config: &str) -> Self {
+        let (folder, port) = (TempDir::new().unwrap(), reserve_port());
+        let file = folder.path().join("redis.conf");
+        let sentinel = config.contains("sentinel monitor");
+        let data = if sentinel { "" } else { "save \"\"\nrepl-diskless-sync-delay 0" };
+        let base = format!(
+            "bind {}\nport {port}\nprotected-mode no\ndir {:?}\n{data}",
+            host.ip,
+            folder.path()
+        );
+        fs::write(&file, format!("{base}\n{config}\n")).unwrap();
+
+        let mut command =
+            host.command(std::env::var("TEST_REDIS_SERVER").unwrap_or("redis-server".into()));
+        command.arg(file).args(sentinel.then_some("--sentinel"));
+        let password =
+            config.lines().find_map(|line| line.strip_prefix("requirepass ")).map(String::from);
+        let redis = Self { process: Process::start(command), host, port, folder, password };
+        redis.answers().await;
+        redis
+    }
+
+    pub async fn restart(&mut self) {
+        self.process.restart();
+        self.answers().await;
+    }
+
+    async fn answers(&self) {
+        eventually("Redis answers", async || self.try_call::<String>(&["PING"]).is_ok()).await;
+    }
+
+    pub fn address(&self) -> String {
+        format!("{}:{}", self.host.ip, self.port)
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://{}", self.address())
+    }
+
+    pub fn try_call<T: FromRedisValue>(&self, words: &[&str]) -> RedisResult<T> {
+        let mut connection =
+            redis::Client::open(self.url())?.get_connection_with_timeout(Duration::from_secs(2))?;
+        connection.set_read_timeout(Some(Duration::from_secs(20)))?;
+        if let Some(password) = &self.password {
+            redis::cmd("AUTH").arg(password).exec(&mut connection)?;
+        }
+        redis::cmd(words[0]).arg(&words[1..]).query(&mut connection)
+    }
+
+    #[track_caller]
+    pub fn ask<T: FromRedisValue>(&self, command: &str) -> T {
+        self.try_call(&command.split(' ').collect::<Vec<_>>()).unwrap()
+    }
+
+    #[track_caller]
+    pub fn tell(&self, command: &str) {
+        self.ask::<redis::Value>(command);
+    }
+
+    /// Empty if Redis is down.
+    pub fn info(&self, field: &str) -> String {
+        self.try_call::<InfoDict>(&["INFO", "ALL"])
+            .ok()
+            .and_then(|info| info.get(field))
+            .unwrap_or_default()
+    }
+
+    pub fn is_primary(&self) -> bool {
+        self.info("role") == "master"
+    }
+
+    /// A replica gets writes only after its first acknowledgement, which its offset shows.
+    pub fn has_replicas(&self, count: usize) -> bool {
+        let _ = self.try_call::<u64>(&["EVAL", "return redis.call('PUBLISH', 'probe', '')", "0"]);
+        let mut states = (0..count).map(|replica| self.info(&format!("slave{replica}")));
+        states.all(|state| state.contains("state=online") && !state.contains("offset=0,"))
+    }
+
+    /// Waits until this replica has everything that its primary has now.
+    pub async fn is_in_step_with(&self, primary: &Self) {
+        let offset = |node: &Self| node.info("master_repl_offset").parse::<u64>().unwrap();
+        let now = offset(primary);
+        let in_step = async || self.info("master_link_status") == "up" && offset(self) >= now;
+        eventually("the replica is in step", in_step).await;
+    }
+
+    /// Makes this replica fall behind, by having its primary refuse it.
+    pub fn lag(&self) {
+        self.tell("CONFIG SET masterauth wrong");
+        self.tell("CLIENT KILL TYPE master");
+    }
+
+    pub fn catch_up(&self) {
+        self.tell("CONFIG SET masterauth ");
+    }
+
+    /// Every key but the buckets' records.
+    pub fn leftovers(&self) -> Vec<String> {
+        self.ask::<Vec<String>>("KEYS *").into_iter().filter(|key| !key.ends_with('}')).collect()
+    }
+}

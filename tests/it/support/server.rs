@@ -1,0 +1,82 @@
+use std::{ops::Deref, process::Command};
+
+use super::{Api, Host, Process, eventually, process::reserve_port};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_leasehold");
+
+/// The binary, with arguments that are split at spaces.
+pub fn leasehold(args: &str) -> Command {
+    let mut command = Host::local().command(BINARY);
+    command.args(args.split_whitespace());
+    command
+}
+
+/// A real server process.
+pub struct Server {
+    pub process: Process,
+    pub host: Host,
+    pub address: String,
+    pub api: Api,
+}
+
+impl Server {
+    pub async fn start(flags: &str) -> Self {
+        Self::launch(Host::local(), Host::local().command(BINARY), flags).await
+    }
+
+    pub async fn on_redis(url: &str, flags: &str) -> Self {
+        let server = Self::start(&format!("--redis-url {url} {flags}")).await;
+        server.ready().await;
+        server
+    }
+
+    /// `command` runs the binary. Returns once the server listens.
+    pub async fn launch(host: Host, mut command: Command, flags: &str) -> Self {
+        let address = format!("{}:{}", host.ip, reserve_port());
+        command.args(["serve", "--listen", &address]).args(flags.split_whitespace());
+        let mut server = Self {
+            process: Process::start(command),
+            api: Api::new(&format!("http://{address}")),
+            host,
+            address,
+        };
+        server.listens().await;
+        server
+    }
+
+    pub async fn restart(&mut self) {
+        self.process.restart();
+        self.listens().await;
+    }
+
+    async fn listens(&mut self) {
+        let listens = async || {
+            assert!(self.process.is_running(), "the server exited");
+            tokio::net::TcpStream::connect(&self.address).await.is_ok()
+        };
+        eventually("the server listens", listens).await;
+    }
+
+    pub async fn ready(&self) {
+        eventually("the server is ready", async || self.get("/readyz").await.status == 200).await;
+    }
+
+    pub fn log(&self) -> String {
+        self.process.stderr()
+    }
+
+    /// A client command that calls this server.
+    pub fn cli(&self, args: &str) -> Command {
+        let mut command = leasehold(args);
+        command.env("LEASEHOLD_URL", &self.url);
+        command
+    }
+}
+
+impl Deref for Server {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
