@@ -42,13 +42,16 @@ struct Client {
     number: usize,
     shared: Arc<Shared>,
     random: StdRng,
+    /// Counts unanswered calls. A probe moves to the next server after each.
+    misses: usize,
     token: String,
     turn: Turn,
 }
 
 pub async fn run(number: usize, seed: u64, shared: Arc<Shared>) -> Vec<Turn> {
     let random = StdRng::seed_from_u64(seed * 100 + number as u64);
-    let mut client = Client { number, shared, random, token: String::new(), turn: Turn::default() };
+    let mut client =
+        Client { number, shared, random, misses: 0, token: String::new(), turn: Turn::default() };
     let mut turns = Vec::new();
     while !client.shared.stop.load(SeqCst) {
         client.token = token();
@@ -153,7 +156,9 @@ impl Client {
                 "release"
             }
         };
-        let server = &self.shared.servers[self.random.random_range(0..self.shared.servers.len())];
+        let spread =
+            if self.number < PROBES.len() { self.number } else { self.random.random_range(0..3) };
+        let server = &self.shared.servers[(spread + self.misses) % self.shared.servers.len()];
         let request =
             server.request(Method::POST, &format!("{}/{route}", lock_path(&self.turn.lock)));
         let sent = self.shared.now();
@@ -172,6 +177,7 @@ impl Client {
             (0 | 503, _) => Answer::Unknown,
             _ => Answer::Unexpected(text),
         };
+        self.misses += usize::from(answer == Answer::Unknown);
         self.turn.calls.push(Call {
             action,
             sent,

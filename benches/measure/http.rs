@@ -1,0 +1,82 @@
+//! A thin HTTP/1.1 client, the same for every contestant.
+
+use std::io::Write;
+
+use httparse::Status::Complete;
+use serde::Deserialize;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+
+pub struct Connection {
+    stream: TcpStream,
+    buffer: Vec<u8>,
+}
+
+impl Connection {
+    pub async fn to(address: &str) -> Self {
+        let stream = TcpStream::connect(address).await.unwrap();
+        stream.set_nodelay(true).unwrap();
+        Self { stream, buffer: Vec::with_capacity(1024) }
+    }
+
+    /// Anything but a 200 with the expected JSON fails the run.
+    pub async fn post<'a, T: Deserialize<'a>>(&'a mut self, path: &str, body: &str) -> T {
+        self.buffer.clear();
+        let head =
+            "HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\ncontent-length:";
+        write!(
+            &mut self.buffer as &mut dyn Write,
+            "POST {path} {head} {}\r\n\r\n{body}",
+            body.len()
+        )
+        .unwrap();
+        self.stream.write_all(&self.buffer).await.unwrap();
+        self.buffer.clear();
+        let body = loop {
+            self.fill().await;
+            if let Some(body) = body_of(&self.buffer) {
+                break body;
+            }
+        };
+        assert!(
+            self.buffer.starts_with(b"HTTP/1.1 200 "),
+            "{}",
+            String::from_utf8_lossy(&self.buffer)
+        );
+        serde_json::from_slice(&self.buffer[body]).unwrap()
+    }
+
+    /// Sends one Redis command, and checks its one-line reply.
+    pub async fn command(&mut self, packed: &[u8], expected: &[u8]) {
+        self.stream.write_all(packed).await.unwrap();
+        self.buffer.clear();
+        while !self.buffer.ends_with(b"\r\n") {
+            self.fill().await;
+        }
+        assert_eq!(self.buffer, expected);
+    }
+
+    async fn fill(&mut self) {
+        assert!(self.stream.read_buf(&mut self.buffer).await.unwrap() > 0, "the peer hung up");
+    }
+}
+
+/// Where the body lies, once the reply is whole. These replies are at most one chunk.
+fn body_of(reply: &[u8]) -> Option<std::ops::Range<usize>> {
+    let mut headers = [httparse::EMPTY_HEADER; 24];
+    let mut head = httparse::Response::new(&mut headers);
+    let Complete(start) = head.parse(reply).unwrap() else { return None };
+    if let Some(length) =
+        head.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"))
+    {
+        let end = start + str::from_utf8(length.value).unwrap().parse::<usize>().unwrap();
+        return (reply.len() >= end).then_some(start..end);
+    }
+    let Complete((skip, size)) = httparse::parse_chunk_size(&reply[start..]).unwrap() else {
+        return None;
+    };
+    let end = start + skip + size as usize;
+    (reply.len() > end + 2 && reply.ends_with(b"\r\n\r\n")).then_some(start + skip..end)
+}
