@@ -46,12 +46,14 @@ async fn medians<const N: usize>(
     lock: &str,
     calls: impl AsyncFn(String),
 ) -> [u64; N] {
+    // The first use of a script is two calls.
+    calls(token()).await;
     let repeated = async {
         for _ in 0..SAMPLES {
             calls(token()).await;
         }
     };
-    let times = script_micros(redis, &format!(":l:{lock}"), repeated).await;
+    let times = script_micros(redis, &format!(":w:{lock}"), repeated).await;
     assert_eq!(times.len(), N * SAMPLES);
     std::array::from_fn(|step| {
         let mut times: Vec<_> = times.iter().skip(step).step_by(N).collect();

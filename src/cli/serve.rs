@@ -6,6 +6,7 @@ use std::{
 };
 
 use clap::{Args, ValueEnum, builder::BoolishValueParser, value_parser};
+use tokio::runtime::{Builder, Runtime};
 use tracing::Level;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
@@ -21,6 +22,9 @@ use crate::{
 
 /// Connections beyond `--max-waiters`, so that renewals and releases always find room.
 const SPARE_CONNECTIONS: u32 = 10_000;
+
+/// Larger batches leave the server and Redis waiting for each other in turn.
+const REQUESTS_PER_BATCH: usize = 8;
 
 const HELP: &str = "\
 Examples:
@@ -134,6 +138,10 @@ pub struct Serve {
     #[arg(long, env = "LEASEHOLD_MAX_CONNECTIONS", value_name = "N", help_heading = "Limits")]
     max_connections: Option<u32>,
 
+    /// Threads that serve requests. Default: one for every four cores, since one Redis keeps
+    /// only one or two busy
+    #[arg(long, env = "LEASEHOLD_THREADS", value_name = "N", value_parser = value_parser!(u8).range(1..))]
+    threads: Option<u8>,
     /// After SIGTERM, how long to go on serving while /readyz says 503
     #[arg(long, env = "LEASEHOLD_STOP_DELAY", default_value = "0s", value_name = "D", value_parser = duration)]
     stop_delay: Duration,
@@ -178,13 +186,26 @@ impl Serve {
                  every lease and done mark, so a lock can then be granted twice. For more, use --redis-url"
             );
         }
-        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+        let runtime = self.runtime()?;
         let served = runtime.block_on(server::serve(options));
         runtime.shutdown_background();
         served.map_err(|error| {
             tracing::error!("{error}");
             Exit::silent(exit::FAILED)
         })
+    }
+
+    /// With one thread, the simpler scheduler lets more requests share each write to Redis.
+    fn runtime(&self) -> io::Result<Runtime> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = self.threads.map_or(cores / 4, usize::from).max(1);
+        let mut builder =
+            if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+        builder
+            .worker_threads(threads)
+            .max_io_events_per_tick(REQUESTS_PER_BATCH)
+            .enable_all()
+            .build()
     }
 
     fn options(&self) -> Result<ServerOptions> {

@@ -1,15 +1,14 @@
 //! What surrounds every request: its ID, the browser checks, the log line and the count.
 
-use std::time::Instant;
+use std::{convert::Infallible, time::Instant};
 
 use axum::{
     Router,
-    extract::{MatchedPath, Request, State},
+    extract::Request,
     http::{HeaderValue, Method, header},
-    middleware::{self, Next},
     response::{IntoResponse, Response},
 };
-use tower::ServiceBuilder;
+use tower::{Service, ServiceBuilder};
 use tower_http::{
     catch_panic::CatchPanicLayer,
     csrf::CsrfLayer,
@@ -39,7 +38,27 @@ impl MakeRequestId for RandomId {
     }
 }
 
-pub fn router(app: &'static App) -> Router {
+/// Whatever answers a connection's requests. It is always ready, so it is called without a poll.
+pub trait Answerer:
+    Service<Request, Response = Response, Error = Infallible, Future: Send>
+    + Clone
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<S> Answerer for S where
+    S: Service<Request, Response = Response, Error = Infallible, Future: Send>
+        + Clone
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+/// The layers go around the router, because those inside it are boxed again for each request.
+pub fn answerer(app: &'static App) -> impl Answerer {
     for (_, _, operation) in openapi::operations() {
         // A series must exist before its first event for a rate to show that event.
         for outcome in ["ok", Code::UNAVAILABLE.name, Code::OVERLOADED.name, Code::LEASE_LOST.name]
@@ -55,31 +74,35 @@ pub fn router(app: &'static App) -> Router {
         let detail = "The server hit a bug, which its log names. Retry with the same token.";
         Problem::new(Code::INTERNAL, detail).into_response()
     };
-    let layers = ServiceBuilder::new()
-        .layer(SetRequestIdLayer::x_request_id(RandomId))
-        .layer(PropagateRequestIdLayer::x_request_id())
-        .layer(SetResponseHeaderLayer::if_not_present(
-            header::CACHE_CONTROL,
-            HeaderValue::from_static("no-store"),
-        ))
-        .layer(middleware::from_fn_with_state(app, observe))
-        .layer(CatchPanicLayer::custom(panicked))
-        .layer(CsrfLayer::new().with_rejection_response(cross_site));
-    Router::from(routes::documented())
+    let router = Router::from(routes::documented())
         .merge(routes::undocumented())
         .merge(console::router())
         .fallback(problems::not_found)
         .method_not_allowed_fallback(problems::method_not_allowed)
-        .layer(layers)
-        .with_state(app)
+        .with_state(app);
+    let guarded = ServiceBuilder::new()
+        .map_response(IntoResponse::into_response)
+        .layer(CatchPanicLayer::custom(panicked))
+        .layer(CsrfLayer::new().with_rejection_response(cross_site))
+        .service(router);
+    let uncached = HeaderValue::from_static("no-store");
+    ServiceBuilder::new()
+        .layer(SetRequestIdLayer::x_request_id(RandomId))
+        .layer(PropagateRequestIdLayer::x_request_id())
+        .layer(SetResponseHeaderLayer::if_not_present(header::CACHE_CONTROL, uncached))
+        .service_fn(move |request| observe(app, request, guarded.clone()))
 }
 
-async fn observe(State(app): State<&'static App>, request: Request, next: Next) -> Response {
+async fn observe(
+    app: &App,
+    request: Request,
+    mut inner: impl Answerer,
+) -> Result<Response, Infallible> {
     let (started, method, uri) = (Instant::now(), request.method().clone(), request.uri().clone());
     let id = request.extensions().get::<RequestId>().cloned();
-    let operation = operation_of(&method, request.extensions().get());
+    let operation = operation_of(&method, uri.path());
     let response = match screen(app, &request) {
-        Ok(()) => next.run(request).await,
+        Ok(()) => inner.call(request).await?,
         Err(problem) => problem.into_response(),
     };
 
@@ -109,12 +132,19 @@ async fn observe(State(app): State<&'static App>, request: Request, next: Next) 
         }
         _ => log!(debug),
     }
-    response
+    Ok(response)
 }
 
-fn operation_of(method: &Method, route: Option<&MatchedPath>) -> Option<&'static str> {
-    let route = route?.as_str();
-    let found = openapi::operations().iter().find(|known| known.0 == method && known.1 == route);
+fn operation_of(method: &Method, path: &str) -> Option<&'static str> {
+    // Among these routes, the depth and the text after the last parameter decide.
+    let depth = |path: &str| path.bytes().filter(|byte| *byte == b'/').count();
+    let fits = |route: &str| {
+        path.ends_with(route.rsplit('}').next().unwrap_or(route)) && depth(path) == depth(route)
+    };
+    let found = openapi::operations()
+        .iter()
+        .find(|known| known.0 == method && fits(&known.1))
+        .filter(|_| path.starts_with("/v1/locks"));
     found.map(|(_, _, id)| id.as_str())
 }
 

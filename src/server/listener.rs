@@ -1,7 +1,6 @@
 //! Accepts connections, and bounds how many there are and how slow they may be.
 
 use std::{
-    convert::Infallible,
     io,
     net::SocketAddr,
     pin::pin,
@@ -19,9 +18,8 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use tower::Service;
 
-use super::App;
+use super::{App, edge::Answerer};
 use crate::wire::{Code, Problem};
 
 /// For the TLS handshake, and again for the first request's headers.
@@ -75,7 +73,7 @@ impl Listener {
     pub async fn accept_until(
         self,
         app: &'static App,
-        router: Router,
+        answerer: impl Answerer,
         stop: impl Future<Output = ()>,
     ) -> TaskTracker {
         let (served, refused, closing) =
@@ -88,7 +86,7 @@ impl Listener {
                 stream = self.accept() => stream,
             };
             if served.len() < self.max_connections {
-                let connection = greet(app, stream, router.clone(), closing.child_token());
+                let connection = greet(app, stream, answerer.clone(), closing.child_token());
                 served.spawn(async move {
                     app.metrics.connections.inc();
                     connection.await;
@@ -140,12 +138,12 @@ fn refusal(max_connections: usize) -> Router {
     })
 }
 
-async fn greet(app: &App, stream: TcpStream, router: Router, closing: CancellationToken) {
-    let Some(tls) = &app.tls else { return converse(stream, router, closing).await };
+async fn greet(app: &App, stream: TcpStream, answerer: impl Answerer, closing: CancellationToken) {
+    let Some(tls) = &app.tls else { return converse(stream, answerer, closing).await };
     // Boxed, so that plain connections do not carry room for TLS.
     Box::pin(async {
         match timeout(GREETING_TIMEOUT, tls.acceptor().accept(stream)).await {
-            Ok(Ok(stream)) => converse(Box::new(stream), router, closing).await,
+            Ok(Ok(stream)) => converse(Box::new(stream), answerer, closing).await,
             Ok(Err(error)) => tracing::debug!("a TLS handshake failed: {error}"),
             Err(_) => {}
         }
@@ -156,20 +154,20 @@ async fn greet(app: &App, stream: TcpStream, router: Router, closing: Cancellati
 /// hyper drops a request's future when its client hangs up, which is what frees a waiter's place.
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin,
-    router: Router,
+    answerer: impl Answerer,
     closing: CancellationToken,
 ) {
     let spoke = AtomicBool::new(false);
     let service = service_fn(|request: hyper::Request<_>| {
         spoke.store(true, Relaxed);
-        let answer = router.clone().call(request.map(Body::new));
-        async { Ok::<_, Infallible>(answer.await?) }
+        answerer.clone().call(request.map(Body::new))
     });
     let mut connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_TIMEOUT)
             .max_buf_size(MAX_BUFFER)
+            .writev(false)
             .serve_connection(TokioIo::new(stream), service)
     );
     let silent = async {

@@ -88,7 +88,7 @@ pub async fn serve(options: ServerOptions) -> Result<(), ServeError> {
         app.waiting.stop();
         tokio::time::sleep(options.stop_delay).await;
     };
-    let connections = listener.accept_until(app, edge::router(app), stop).await;
+    let connections = listener.accept_until(app, edge::answerer(app), stop).await;
     let drained = async {
         connections.wait().await;
         app.waiting.cleaned_up().await;

@@ -11,8 +11,10 @@ pub struct Script {
 }
 
 macro_rules! script {
-    ($flags:literal, [on_lock $(, $more:literal)*], $name:literal) => {
-        script!($flags, ["clock", "bucket", "roster", "lock", "holders", "line", "commit" $(, $more)*], $name)
+    ($flags:literal, [$($early:literal,)* on_lock $(, $more:literal)*], $name:literal) => {
+        script!($flags, [
+            "clock", "bucket", "record", $($early,)* "roster", "lock", "holders", "line", "commit" $(, $more)*
+        ], $name)
     };
     ($flags:literal, [$($prelude:literal),*], $name:literal) => {
         LazyLock::new(|| {
@@ -29,9 +31,10 @@ macro_rules! script {
 type Lazy = LazyLock<Script>;
 
 // A full Redis refuses acquire alone, so that holders can still renew and release.
-pub static ACQUIRE: Lazy = script!("", [on_lock, "extend", "marks", "view"], "acquire");
+pub static ACQUIRE: Lazy =
+    script!("", ["claim", "take_free", on_lock, "extend", "marks", "view"], "acquire");
 pub static RENEW: Lazy = script!("allow-oom", [on_lock, "extend"], "renew");
-pub static RELEASE: Lazy = script!("allow-oom", [on_lock, "marks"], "release");
+pub static RELEASE: Lazy = script!("allow-oom", ["drop_plain", on_lock, "marks"], "release");
 pub static ABANDON: Lazy = script!("allow-oom", [on_lock], "abandon");
 pub static RETRACT: Lazy = script!("allow-oom", [on_lock], "retract");
 pub static REVOKE: Lazy = script!("allow-oom", [on_lock, "view", "status"], "revoke");

@@ -1,7 +1,7 @@
 //! One Redis primary and the pools of connections to it.
 
 use std::sync::{
-    Arc, Mutex,
+    Arc, Mutex, Weak,
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
@@ -62,7 +62,7 @@ impl managed::Manager for Manager {
         Ok(Arc::new(Link { connection, facts, address, broken: AtomicBool::new(false) }))
     }
 
-    /// Does no I/O: a round trip for each checkout would halve the throughput.
+    /// Does no I/O: a link that fails is marked by the call that finds out.
     async fn recycle(&self, link: &mut Arc<Link>, _: &Metrics) -> RecycleResult<StoreError> {
         if link.broken.load(Relaxed) { Err(RecycleError::message("broken")) } else { Ok(()) }
     }
@@ -73,6 +73,8 @@ pub struct Node {
     /// One connection for all requests: they share writes, and a clean-up cannot overtake the
     /// call that it cleans up after.
     shared: Pool<Manager>,
+    /// The last link from `shared`, so that a request need not queue for the checkout.
+    current: Mutex<Weak<Link>>,
     confirming: Pool<Manager>,
 }
 
@@ -84,11 +86,17 @@ impl Node {
             builder.runtime(Runtime::Tokio1).build().expect("a runtime is set")
         };
         let (shared, confirming) = (pool(1), pool(CONFIRMING_CONNECTIONS));
-        Arc::new(Self { address: address.clone(), shared, confirming })
+        Arc::new(Self { address: address.clone(), shared, current: Mutex::default(), confirming })
     }
 
     pub async fn shared_link(&self) -> Result<Arc<Link>> {
-        Ok(Arc::clone(&*self.check_out(&self.shared).await?))
+        let current = self.current.lock().unwrap().upgrade();
+        if let Some(link) = current.filter(|link| !link.broken.load(Relaxed)) {
+            return Ok(link);
+        }
+        let link = Arc::clone(&*Box::pin(self.check_out(&self.shared)).await?);
+        *self.current.lock().unwrap() = Arc::downgrade(&link);
+        Ok(link)
     }
 
     pub async fn confirming_link(&self) -> Result<Object<Manager>> {
@@ -117,7 +125,7 @@ impl Node {
     }
 
     async fn check_out(&self, pool: &Pool<Manager>) -> Result<Object<Manager>> {
-        match tokio::time::timeout(TIMEOUT, Box::pin(pool.get())).await {
+        match tokio::time::timeout(TIMEOUT, pool.get()).await {
             Ok(Ok(link)) => Ok(link),
             Ok(Err(PoolError::Backend(error))) => Err(error),
             _ => Err(silent(&self.address)),

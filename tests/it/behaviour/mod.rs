@@ -57,7 +57,10 @@ impl Fleet {
             }
         };
         Self {
-            servers: vec![Server::on_redis(&url, flags).await, Server::on_redis(&url, flags).await],
+            servers: vec![
+                Server::on_redis(&url, flags).await,
+                Server::on_redis(&url, &format!("{flags} --threads 2")).await,
+            ],
             _store,
         }
     }

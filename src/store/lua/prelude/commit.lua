@@ -11,7 +11,7 @@ local function commit(reply)
     return reply
   end
   shared_until = shared_dirty and seal(HOLDERS) or shared_until
-  line_until = line_dirty and seal(LINE) or line_until
+  line_until = line_dirty and seal(LINE, not line_grew and line_until) or line_until
 
   local busy_until = max(sole and sole.ends or 0, shared_until, line_until)
   if max(busy_until, watched_until) > now then
@@ -36,7 +36,9 @@ local function commit(reply)
     call('ZREM', KEYS[2], name)
   end
 
-  local first = (holders_changed or head_changed) and head()
+  -- A head that must wait longer than this hears of it from a refresh, which comes every second.
+  local SOON = 3000
+  local first = (holders_changed or head_changed) and not (sole and sole.ends - now > SOON) and head()
   if first then
     local _, seats = place_of(first)
     wake(TURN, first, blocked_for(seats))

@@ -15,11 +15,11 @@ end
 
 local function set_place(id, request, seats, owner, stay)
   put(LINE, id, pack(PLACE, request, seats, #owner, owner), now + stay)
-  line_until, line_dirty = max(line_until, now + stay), true
+  line_until, line_dirty, line_grew = max(line_until, now + stay), true, true
 end
 
 local function leave(id)
-  head_changed = head_changed or head() == id
+  head_changed = head_changed or holders_changed or head() == id
   remove(LINE, id)
   line_dirty = true
 end

@@ -1,11 +1,6 @@
--- KEYS[3] lock, KEYS[4..6] shared holders, KEYS[7..9] line, KEYS[10..11] done marks
--- ARGV[2] name
+-- KEYS[4..6] shared holders, KEYS[7..9] line, KEYS[10..11] done marks
 --
--- Loads the lock and drops whatever has ended. The record holds the exclusive lease (`sole`) and
--- says which rosters are in use, so an uncontended lock touches none of them.
-local name = ARGV[2]
-local HEADER, LEASE = '>I6I6I6', '>c16BBdI6I6I6I6I6I4Hc0Hc0'
-local ACTIVE, REVOKED, MIN_HOLD = 0, 1, 2
+-- Loads the lock and drops whatever has ended. `sole` is the exclusive lease.
 
 -- `seats` is 0 for an exclusive lease, else the most holders that its request allowed.
 -- `claims` counts the replies that may have told a client of it; see `retract`.
@@ -35,7 +30,7 @@ local listed = max(sole and sole.ends or 0, shared_until, line_until) > now
 
 -- What `commit` must do: write the record, seal a roster, tell watchers, tell the head.
 local dirty, shared_dirty, line_dirty, holders_changed, head_changed
-local new_fence
+local new_fence, line_grew
 
 if sole and sole.ends <= now then
   sole, dirty, holders_changed = nil, true, true

@@ -30,11 +30,13 @@ local function score_at(key, position)
 end
 
 -- Makes the keys expire with the last entry, and returns that time, or 0 if there is none.
-local function seal(roster)
+-- `sealed` is the time that they already have, if that is known.
+local function seal(roster, sealed)
   local last = score_at(KEYS[roster + 1], '-1')
-  if last > 0 then
+  if last > 0 and last ~= sealed then
+    local expiry = int(last)
     for key = roster, math.min(roster + 2, #KEYS) do
-      call('PEXPIREAT', KEYS[key], int(last))
+      call('PEXPIREAT', KEYS[key], expiry)
     end
   end
   return last
