@@ -15,6 +15,9 @@ use crate::{
 const SAMPLES: usize = 300;
 const LONG_LINE: u64 = 10_000;
 
+/// ID, time, microseconds, arguments, client and its name.
+type SlowLogEntry = (u64, u64, u64, Vec<Vec<u8>>, String, String);
+
 pub async fn run() {
     println!("| Redis µs a call | With 100 | With 10,000 |\n|---|---|---|");
     let (few, many) = (costs_with(100).await, costs_with(10_000).await);
@@ -32,7 +35,7 @@ async fn script_micros(redis: &Redis, marker: &str, calls: impl Future) -> Vec<u
     redis.tell("CONFIG SET slowlog-log-slower-than 0 slowlog-max-len 100000");
     redis.tell("SLOWLOG RESET");
     calls.await;
-    let log: Vec<(u64, u64, u64, Vec<Vec<u8>>, String, String)> = redis.ask("SLOWLOG GET -1");
+    let log: Vec<SlowLogEntry> = redis.ask("SLOWLOG GET -1");
     let marked = |words: &[Vec<u8>]| {
         words[0] == b"EVALSHA" && words.iter().any(|word| word.ends_with(marker.as_bytes()))
     };

@@ -38,7 +38,7 @@ give_up() {
 # work NAME COMMAND... runs the command, releases with its outcome, and exits with its status.
 # Nothing renews meanwhile, so the command must be shorter than the lease.
 work() {
-  local status=0 outcome=done
+  local status=0 outcome="done"
   "${@:2}" || { status=$? outcome=failed; }
   release "$1" "$outcome"
   [ "$answer" = ok ] || echo "the release of $1 got: $answer" >&2

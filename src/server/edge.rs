@@ -98,9 +98,11 @@ async fn observe(
     request: Request,
     mut inner: impl Answerer,
 ) -> Result<Response, Infallible> {
-    let (started, method, uri) = (Instant::now(), request.method().clone(), request.uri().clone());
+    // The path is copied, because a waiter that kept the URI would keep a whole read buffer.
+    let (started, method, path) =
+        (Instant::now(), request.method().clone(), request.uri().path().to_owned());
     let id = request.extensions().get::<RequestId>().cloned();
-    let operation = operation_of(&method, uri.path());
+    let operation = operation_of(&method, &path);
     let response = match screen(app, &request) {
         Ok(()) => inner.call(request).await?,
         Err(problem) => problem.into_response(),
@@ -117,7 +119,7 @@ async fn observe(
             tracing::$level!(
                 request_id = id.as_ref().and_then(|id| id.header_value().to_str().ok()),
                 method = method.as_str(),
-                path = uri.path(),
+                path,
                 status = response.status().as_u16(),
                 outcome,
                 detail = failure.map(|failure| failure.detail.as_str()),

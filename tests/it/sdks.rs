@@ -44,7 +44,9 @@ async fn python() {
 async fn typescript() {
     copy_check("check.ts", "typescript");
     let flags = "--strict --target es2020 --module node16 --lib es2020,dom --outDir built check.ts";
-    Process::run(in_sdk("typescript", "tsc", flags)).await.with(0);
+    let mut tsc = in_sdk("typescript", &project_file("target/typescript/bin/tsc"), flags);
+    tsc.env("CONDA_PREFIX", project_file("target/typescript"));
+    Process::run(tsc).await.with(0);
     check("typescript", in_sdk("typescript", "node", "built/check.js")).await;
 }
 

@@ -1,6 +1,6 @@
 // Takes the generated TypeScript client through a lease's life, and prints the fence.
 
-import { Configuration, LocksApi, Problem, ProblemFromJSON, ResponseError } from "./index";
+import { Configuration, LocksApi, type Problem, ProblemFromJSON, type ResponseError } from "./index";
 
 declare const process: { argv: string[] };
 const [basePath, accessToken, name] = process.argv.slice(2);

@@ -19,7 +19,9 @@ use crate::{
     responses((status = 200, description = "The status.", body = LockStatus)),
 )]
 pub async fn get_lock(State(app): Shared, lock: Permitted<ToRead>, uri: Uri) -> Answer<LockStatus> {
-    Ok(Json(match WatchQuery::read(&query(&uri))? {
+    let query = WatchQuery::read(&query(&uri))?;
+    drop(uri);
+    Ok(Json(match query {
         WatchQuery { after: Some(seen), wait_ms: Some(wait_ms @ 1..) } => {
             app.waiting.watch(&lock.name, seen, Duration::from_millis(wait_ms)).await?
         }

@@ -79,7 +79,7 @@ impl Fault {
 }
 
 enum Store {
-    Single(Redis),
+    Single(Vec<Redis>),
     Sentinel(Sentinels),
     Cluster(Cluster),
 }
@@ -93,14 +93,14 @@ impl Site {
     pub async fn start(setup: Setup, grace_ms: u64, mut host: impl FnMut() -> Host) -> Self {
         let config = "appendonly yes\nappendfsync no";
         let store = match setup {
-            Setup::Single => Store::Single(Redis::start_on(host(), config).await),
+            Setup::Single => Store::Single(vec![Redis::start_on(host(), config).await]),
             Setup::Sentinel | Setup::Confirmed => {
                 Store::Sentinel(Sentinels::start_on(&mut host, 2, config).await)
             }
             Setup::Cluster => Store::Cluster(Cluster::start_on(&mut host, 1, config).await),
         };
         let url = match &store {
-            Store::Single(redis) => redis.url(),
+            Store::Single(nodes) => nodes[0].url(),
             Store::Sentinel(group) => group.url(),
             Store::Cluster(cluster) => cluster.url(),
         };
@@ -130,8 +130,9 @@ impl Site {
 
     pub fn nodes(&mut self) -> &mut [Redis] {
         match &mut self.store {
-            Store::Single(redis) => std::slice::from_mut(redis),
-            Store::Sentinel(Sentinels { nodes, .. }) | Store::Cluster(Cluster { nodes }) => nodes,
+            Store::Single(nodes)
+            | Store::Sentinel(Sentinels { nodes, .. })
+            | Store::Cluster(Cluster { nodes }) => nodes,
         }
     }
 
