@@ -13,7 +13,6 @@ use tower_http::{
     catch_panic::CatchPanicLayer,
     csrf::CsrfLayer,
     request_id::{MakeRequestId, PropagateRequestIdLayer, RequestId, SetRequestIdLayer},
-    set_header::SetResponseHeaderLayer,
 };
 
 use super::{
@@ -85,11 +84,9 @@ pub fn answerer(app: &'static App) -> impl Answerer {
         .layer(CatchPanicLayer::custom(panicked))
         .layer(CsrfLayer::new().with_rejection_response(cross_site))
         .service(router);
-    let uncached = HeaderValue::from_static("no-store");
     ServiceBuilder::new()
         .layer(SetRequestIdLayer::x_request_id(RandomId))
         .layer(PropagateRequestIdLayer::x_request_id())
-        .layer(SetResponseHeaderLayer::if_not_present(header::CACHE_CONTROL, uncached))
         .service_fn(move |request| observe(app, request, guarded.clone()))
 }
 
@@ -103,10 +100,13 @@ async fn observe(
         (Instant::now(), request.method().clone(), request.uri().path().to_owned());
     let id = request.extensions().get::<RequestId>().cloned();
     let operation = operation_of(&method, &path);
-    let response = match screen(app, &request) {
+    let mut response = match screen(app, &request) {
         Ok(()) => inner.call(request).await?,
         Err(problem) => problem.into_response(),
     };
+    if method == Method::GET {
+        response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    }
 
     let failure = response.extensions().get::<Failure>();
     let outcome = failure.map_or("ok", |failure| failure.code.name);
