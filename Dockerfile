@@ -5,7 +5,6 @@ RUN cargo build --release --locked
 
 FROM debian:bookworm-slim
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /usr/share/zoneinfo /usr/share/zoneinfo
 COPY --from=build /source/target/release/leasehold /usr/local/bin/
 USER 65532:65532
 # Off loopback the server starts only once it is given a store and a kind of access.

@@ -11,7 +11,8 @@ x-server: &server
 services:
   redis:
     image: redis:8
-    command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction]
+    # It has no password, so its port is not published.
+    command: redis-server --appendonly yes --maxmemory-policy noeviction --protected-mode no
     volumes: ["redis:/data"]
     restart: unless-stopped
   server-1:
