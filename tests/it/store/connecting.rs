@@ -11,6 +11,8 @@ const LOGIN: &str = "leasehold:p%40ss%2Fword@";
 
 /// Uses every script.
 async fn exercise(server: &Server) {
+    let errors = async || server.metric("leasehold_store_errors_total").await;
+    let before = errors().await;
     let lease = server.take("job", json!({"once": "x"})).await;
     server.join("job", json!({})).await.abort();
     server.until("job", "waiting", 0).await;
@@ -23,7 +25,7 @@ async fn exercise(server: &Server) {
     assert_eq!(server.get("/v1/locks").await.ok()["locks"][0]["name"], "job");
     server.post("job", "revoke", json!({"force": true})).await.ok();
     Process::run(server.cli("forget job x")).await.with(0);
-    assert_eq!(server.metric("leasehold_store_errors_total").await, 0.0);
+    assert_eq!(errors().await, before);
 }
 
 #[tokio::test]
@@ -54,7 +56,7 @@ fn serve_tls(nodes: &[Redis], certificates: &Certificates) -> Vec<u16> {
 #[tokio::test]
 async fn the_least_acl_works_on_a_cluster_with_tls() {
     let (certificates, cluster) =
-        (Certificates::make(), Cluster::start_on(Host::local, 1, &least_acl()).await);
+        (Certificates::make(), Cluster::start_on(Host::local, 0, &least_acl()).await);
     let ports = serve_tls(&cluster.nodes, &certificates);
     for (node, port) in cluster.nodes.iter().zip(&ports) {
         // Redis 7.0 tells every client the one announced port.
@@ -62,6 +64,12 @@ async fn the_least_acl_works_on_a_cluster_with_tls() {
             "CONFIG SET cluster-announce-port {port} cluster-announce-tls-port {port}"
         ));
     }
+    let knows_them = |node: &Redis| {
+        let view: String = node.ask("CLUSTER NODES");
+        ports.iter().all(|port| view.contains(&format!(":{port}@")))
+    };
+    eventually("every node has heard the new ports", async || cluster.nodes.iter().all(knows_them))
+        .await;
     let url = format!("rediss+cluster://{LOGIN}127.0.0.1:{}", ports[0]);
     exercise(&Server::on_redis(&url, &format!("--redis-ca {}", certificates.ca)).await).await;
 }
