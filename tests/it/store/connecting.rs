@@ -11,8 +11,6 @@ const LOGIN: &str = "leasehold:p%40ss%2Fword@";
 
 /// Uses every script.
 async fn exercise(server: &Server) {
-    let errors = async || server.metric("leasehold_store_errors_total").await;
-    let before = errors().await;
     let lease = server.take("job", json!({"once": "x"})).await;
     server.join("job", json!({})).await.abort();
     server.until("job", "waiting", 0).await;
@@ -25,7 +23,7 @@ async fn exercise(server: &Server) {
     assert_eq!(server.get("/v1/locks").await.ok()["locks"][0]["name"], "job");
     server.post("job", "revoke", json!({"force": true})).await.ok();
     Process::run(server.cli("forget job x")).await.with(0);
-    assert_eq!(errors().await, before);
+    assert_eq!(server.metric("leasehold_store_errors_total").await, 0.0);
 }
 
 #[tokio::test]
@@ -56,7 +54,7 @@ fn serve_tls(nodes: &[Redis], certificates: &Certificates) -> Vec<u16> {
 #[tokio::test]
 async fn the_least_acl_works_on_a_cluster_with_tls() {
     let (certificates, cluster) =
-        (Certificates::make(), Cluster::start_on(Host::local, 0, &least_acl()).await);
+        (Certificates::make(), Cluster::start_on(Host::local, 1, &least_acl()).await);
     let ports = serve_tls(&cluster.nodes, &certificates);
     for (node, port) in cluster.nodes.iter().zip(&ports) {
         // Redis 7.0 tells every client the one announced port.
