@@ -8,8 +8,8 @@ mod job;
 mod lock;
 mod metrics;
 mod server;
+mod service;
 mod store;
-mod waiting;
 mod wire;
 
 pub use cli::main;

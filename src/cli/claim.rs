@@ -140,7 +140,7 @@ impl Claim<'_> {
 }
 
 fn obstacle(name: &Name, held: &Problem) -> String {
-    let owner = |holder: &crate::lock::Holder| holder.owner.clone().unwrap_or("someone".into());
+    let owner = |holder: &crate::wire::Holder| holder.owner.clone().unwrap_or("someone".into());
     match held.holders.as_deref().unwrap_or_default() {
         [] => format!("others are in line for {name}"),
         [only] => format!("{name} is held by {}", owner(only)),

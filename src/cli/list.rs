@@ -2,7 +2,7 @@ use clap::Args;
 
 use super::{connect::Connect, exit::Result, output};
 use crate::{
-    lock::LockStatus,
+    wire::LockStatus,
     wire::{ListQuery, LockList},
 };
 

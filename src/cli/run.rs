@@ -12,7 +12,8 @@ use super::{
 use crate::{
     client::Client,
     job::{Ending, Job, Signals},
-    lock::{Lease, OnceId, Outcome, Token},
+    lock::{OnceId, Outcome, Token},
+    wire::Lease,
     wire::ReleaseRequest,
 };
 

@@ -17,7 +17,8 @@ use super::{
 use crate::{
     lock::MIN_TTL_MS,
     server::{self, Access, Keyring, ServerOptions, Tls},
-    store::{KeyPrefix, RedisOptions, StoreOptions},
+    service::ServiceOptions,
+    store::{KeyPrefix, Layout, RedisOptions, StoreOptions},
 };
 
 /// Connections beyond `--max-waiters`, so that renewals and releases always find room.
@@ -180,7 +181,7 @@ impl Serve {
     pub fn execute(self) -> Result {
         self.start_log();
         let options = self.options()?;
-        if options.store.redis.is_none() {
+        if options.service.redis.is_none() {
             tracing::warn!(
                 "using the embedded store: it is not shared with other servers, and a restart forgets \
                  every lease and done mark, so a lock can then be granted twice. For more, use --redis-url"
@@ -219,16 +220,18 @@ impl Serve {
             self.tls_cert.clone().zip(self.tls_key.clone()).map(|(cert, key)| Tls::load(cert, key));
         Ok(ServerOptions {
             listen: self.listen,
-            store: StoreOptions {
+            service: ServiceOptions {
                 redis: self.redis()?,
-                prefix: self.key_prefix.clone(),
-                recovery_grace: self.recovery_grace,
-                min_replicas: self.min_replicas.into(),
+                store: StoreOptions {
+                    layout: Layout::new(&self.key_prefix),
+                    recovery_grace: self.recovery_grace,
+                    min_replicas: self.min_replicas.into(),
+                },
+                max_waiters: self.max_waiters as usize,
             },
             access: self.access()?,
             tls: tls.transpose().map_err(Exit::usage)?,
             max_ttl_ms: values::millis(self.max_ttl),
-            max_waiters: self.max_waiters as usize,
             max_connections: max_connections as usize,
             stop_delay: self.stop_delay,
         })

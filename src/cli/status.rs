@@ -5,11 +5,7 @@ use super::{
     exit::Result,
     output::{self, label, span},
 };
-use crate::{
-    client::ClientError,
-    lock::{LockStatus, Name},
-    wire::WatchQuery,
-};
+use crate::{client::ClientError, lock::Name, wire::LockStatus, wire::WatchQuery};
 
 const POLL_MS: u64 = 5_000;
 

@@ -9,8 +9,8 @@ use super::{
     transport::{Call, PERSISTENCE},
 };
 use crate::{
-    lock::{Lease, MAX_KEEP_PLACE_MS, MAX_WAIT_MS, Name, Outcome, Released, Token},
-    wire::{AcquireRequest, Code, ReleaseRequest, RenewRequest},
+    lock::{MAX_KEEP_PLACE_MS, MAX_WAIT_MS, Name, Outcome, Token},
+    wire::{AcquireRequest, Code, Lease, ReleaseRequest, Released, RenewRequest},
 };
 
 /// Long enough to reach another server, and short because a dead client's place blocks the line.

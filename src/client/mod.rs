@@ -13,8 +13,8 @@ pub use self::{
     transport::{Client, ClientError, ServerUrl},
 };
 use crate::{
-    lock::{DoneMark, LockStatus, Name, OnceId},
-    wire::{Code, ListQuery, LockList, Readiness, RevokeRequest, WatchQuery},
+    lock::{Name, OnceId},
+    wire::{Code, DoneMark, ListQuery, LockList, LockStatus, Readiness, RevokeRequest, WatchQuery},
 };
 
 pub type Result<T> = std::result::Result<T, ClientError>;

@@ -1,120 +1,100 @@
-//! What operations answer. Modes and states are plain strings, so that a client survives new ones.
+//! What operations answer.
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use jiff::{Timestamp, fmt::serde::timestamp::millisecond::required as millis};
+use serde::{Deserialize, Deserializer};
 
-use super::Token;
+use super::Mode;
 
-/// One holder's grant of a lock. Count on it until `the time you sent the request + waited_ms +
-/// ttl_ms`, by your own monotonic clock.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Lease {
-    #[schema(example = "nightly-report")]
-    pub name: String,
-    /// The secret that renews and releases this lease.
-    #[schema(value_type = String, example = "6f1c0e5d2b7a48c39d04e8f1a2b3c4d5")]
-    pub token: Token,
-    /// Higher than the fence of every earlier grant of this lock. Below 2^53.
-    #[schema(example = 1798167600000123_i64)]
+/// A lease as its holder is told of it.
+#[derive(Debug, Clone, Deserialize)]
+pub struct Grant {
     pub fence: u64,
-    #[schema(example = "web-1")]
+    #[serde(deserialize_with = "label")]
     pub owner: Option<String>,
-    /// `exclusive` or `shared`.
-    #[schema(example = "exclusive")]
-    pub mode: String,
-    /// The time left.
-    #[schema(example = 30000)]
+    #[serde(rename = "max_holders", deserialize_with = "mode")]
+    pub mode: Mode,
     pub ttl_ms: u64,
-    /// The end by the store's clock. For people: do not compare it with your own clock.
-    #[schema(value_type = String, format = DateTime, example = "2026-12-25T03:00:30Z")]
-    pub expires_at: Timestamp,
-    /// From the receipt of the request until `ttl_ms` was measured. 0 on renew.
-    #[schema(example = 0)]
+    #[serde(with = "millis")]
+    pub ends: Timestamp,
+    /// From the receipt of the request until `ttl_ms` was measured.
+    #[serde(skip)]
     pub waited_ms: u64,
 }
 
-/// A lease that has been given back.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Deserialize)]
 pub struct Released {
-    #[schema(example = "nightly-report")]
-    pub name: String,
-    #[schema(example = 1798167600000123_i64)]
     pub fence: u64,
-    /// From the grant to the release.
-    #[schema(example = 1250)]
     pub held_ms: u64,
+    /// A done mark was written.
+    pub marked: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(try_from = "u8")]
+pub enum LeaseState {
+    Active,
+    Revoked,
+    MinHold,
+}
+
+impl TryFrom<u8> for LeaseState {
+    type Error = &'static str;
+
+    fn try_from(stored: u8) -> Result<Self, Self::Error> {
+        let states = [Self::Active, Self::Revoked, Self::MinHold];
+        states.get(usize::from(stored)).copied().ok_or("no such state of a lease")
+    }
 }
 
 /// A lease as others see it.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Deserialize)]
 pub struct Holder {
-    #[schema(example = "web-1")]
+    #[serde(deserialize_with = "label")]
     pub owner: Option<String>,
-    #[schema(example = 1798167600000123_i64)]
     pub fence: u64,
-    /// `exclusive` or `shared`.
-    #[schema(example = "exclusive")]
-    pub mode: String,
-    /// `active`, `revoked` or `min_hold`.
-    #[schema(example = "active")]
-    pub state: String,
-    #[schema(example = "2026-12-25")]
+    #[serde(rename = "max_holders", deserialize_with = "mode")]
+    pub mode: Mode,
+    pub state: LeaseState,
+    #[serde(deserialize_with = "label")]
     pub once: Option<String>,
-    #[schema(value_type = String, format = DateTime, example = "2026-12-25T03:00:00Z")]
-    pub acquired_at: Timestamp,
-    #[schema(value_type = String, format = DateTime, example = "2026-12-25T03:00:30Z")]
-    pub expires_at: Timestamp,
-    /// The time left.
-    #[schema(example = 28750)]
+    #[serde(with = "millis")]
+    pub granted: Timestamp,
+    #[serde(with = "millis")]
+    pub ends: Timestamp,
+    #[serde(rename = "left")]
     pub ttl_ms: u64,
 }
 
-/// A place in line.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Deserialize)]
 pub struct Waiter {
-    #[schema(example = "web-2")]
+    #[serde(deserialize_with = "label")]
     pub owner: Option<String>,
-    /// `exclusive` or `shared`.
-    #[schema(example = "exclusive")]
-    pub mode: String,
+    #[serde(rename = "max_holders", deserialize_with = "mode")]
+    pub mode: Mode,
 }
 
-/// Who holds a lock and who waits for it.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct LockStatus {
-    #[schema(example = "nightly-report")]
-    pub name: String,
-    pub held: bool,
-    /// The number of holders.
-    #[schema(example = 1)]
+#[derive(Debug, Clone, Deserialize)]
+pub struct Status {
     pub holding: u64,
-    /// The first hundred holders, oldest grant first.
     pub holders: Vec<Holder>,
-    /// The number of places in line.
-    #[schema(example = 1)]
     pub waiting: u64,
-    /// The first ten in line.
     pub next: Vec<Waiter>,
-    /// Opaque. It changes with the set of holders, not with renewals or waiters.
-    #[schema(example = "1798167600000123-1")]
     pub version: String,
+    /// The time until the first lease ends.
+    #[serde(rename = "first_end")]
+    pub first_end_ms: Option<u64>,
 }
 
-/// The record that a once ID is done.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Deserialize)]
 pub struct DoneMark {
-    #[schema(example = "2026-12-25")]
-    pub id: String,
-    #[schema(example = "web-1")]
+    pub once: String,
+    #[serde(deserialize_with = "label")]
     pub owner: Option<String>,
-    #[schema(example = 1798167600000123_i64)]
     pub fence: u64,
-    #[schema(value_type = String, format = DateTime, example = "2026-12-25T03:00:01.25Z")]
-    pub finished_at: Timestamp,
-    /// When it is forgotten.
-    #[schema(value_type = String, format = DateTime, example = "2026-12-26T03:00:01.25Z")]
-    pub expires_at: Timestamp,
+    #[serde(with = "millis")]
+    pub finished: Timestamp,
+    #[serde(with = "millis")]
+    pub ends: Timestamp,
 }
 
 /// Why acquire gave no lease.
@@ -133,6 +113,7 @@ pub enum Refusal {
     Lost,
     /// The token holds a lease on other terms: two callers share it.
     SharedToken,
+    TooManyHolders,
 }
 
 /// Why release ended no lease.
@@ -141,4 +122,13 @@ pub enum NotReleased {
     Lost,
     /// A lease with a once ID must state its outcome.
     OutcomeNeeded,
+}
+
+/// An absent label is stored as empty text.
+fn label<'de, D: Deserializer<'de>>(stored: D) -> Result<Option<String>, D::Error> {
+    Ok(Some(String::deserialize(stored)?).filter(|text| !text.is_empty()))
+}
+
+fn mode<'de, D: Deserializer<'de>>(max_holders: D) -> Result<Mode, D::Error> {
+    Ok(if u64::deserialize(max_holders)? == 0 { Mode::Exclusive } else { Mode::Shared })
 }

@@ -12,6 +12,8 @@ pub const DAY_MS: u64 = 86_400_000;
 pub const DEFAULT_REMEMBER_MS: u64 = DAY_MS;
 pub const MAX_REMEMBER_MS: u64 = 400 * DAY_MS;
 pub const MAX_LIMIT: u64 = i32::MAX as u64;
+/// Of one lock. `acquire.lua` enforces it.
+pub const MAX_HOLDERS: u64 = 200_000;
 pub const MAX_FENCE: u64 = (1 << 53) - 1;
 
 /// The lease that a caller asks for.
@@ -89,6 +91,15 @@ impl FromStr for Mode {
 pub enum Outcome {
     Done,
     Failed,
+}
+
+impl Outcome {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Done => "done",
+            Self::Failed => "failed",
+        }
+    }
 }
 
 impl FromStr for Outcome {

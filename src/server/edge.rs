@@ -16,9 +16,9 @@ use tower_http::{
 };
 
 use super::{
-    App, console, openapi,
+    App, console,
     problems::{self, Failure},
-    routes,
+    routes::{self, Operation},
 };
 use crate::{
     lock::random_hex,
@@ -58,7 +58,7 @@ impl<S> Answerer for S where
 
 /// The layers go around the router, because those inside it are boxed again for each request.
 pub fn answerer(app: &'static App) -> impl Answerer {
-    for (_, _, operation) in openapi::operations() {
+    for Operation(operation) in routes::operations() {
         // A series must exist before its first event for a rate to show that event.
         for outcome in ["ok", Code::UNAVAILABLE.name, Code::OVERLOADED.name, Code::LEASE_LOST.name]
         {
@@ -99,7 +99,6 @@ async fn observe(
     let (started, method, path) =
         (Instant::now(), request.method().clone(), request.uri().path().to_owned());
     let id = request.extensions().get::<RequestId>().cloned();
-    let operation = operation_of(&method, &path);
     let mut response = match screen(app, &request) {
         Ok(()) => inner.call(request).await?,
         Err(problem) => problem.into_response(),
@@ -110,7 +109,7 @@ async fn observe(
 
     let failure = response.extensions().get::<Failure>();
     let outcome = failure.map_or("ok", |failure| failure.code.name);
-    if let Some(operation) = operation {
+    if let Some(&Operation(operation)) = response.extensions().get() {
         app.metrics.requests.get_or_create(&Answered { operation, outcome }).inc();
     }
     // The query string is left out, because a token may have been put there by mistake.
@@ -135,19 +134,6 @@ async fn observe(
         _ => log!(debug),
     }
     Ok(response)
-}
-
-fn operation_of(method: &Method, path: &str) -> Option<&'static str> {
-    // Among these routes, the depth and the text after the last parameter decide.
-    let depth = |path: &str| path.bytes().filter(|byte| *byte == b'/').count();
-    let fits = |route: &str| {
-        path.ends_with(route.rsplit('}').next().unwrap_or(route)) && depth(path) == depth(route)
-    };
-    let found = openapi::operations()
-        .iter()
-        .find(|known| known.0 == method && fits(&known.1))
-        .filter(|_| path.starts_with("/v1/locks"));
-    found.map(|(_, _, id)| id.as_str())
 }
 
 fn screen(app: &App, request: &Request) -> Result<(), Problem> {

@@ -1,15 +1,14 @@
 //! Reads a request's parts into checked types. A lock's name comes only with the right to use it.
 
-use std::{marker::PhantomData, sync::Arc, time::Duration};
+use std::{marker::PhantomData, str::FromStr, sync::Arc, time::Duration};
 
 use axum::{
     body::Bytes,
-    extract::{FromRequest, FromRequestParts, Request},
+    extract::{FromRequest, FromRequestParts, RawPathParams, Request},
     http::{Uri, header, request::Parts},
 };
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Body as _;
-use percent_encoding::percent_decode_str;
 
 use super::{
     App,
@@ -67,22 +66,23 @@ impl<R: Needs> FromRequestParts<&'static App> for Permitted<R> {
 
     async fn from_request_parts(parts: &mut Parts, app: &&'static App) -> Result<Self, Problem> {
         let key = app.access.identify(&parts.headers)?;
-        let name = segment(&parts.uri, 3, "name")?;
+        let name = path_parameter(parts, "name").await?;
         key.permit(R::ROLE, &name)?;
         Ok(Self { name, key, needs: PhantomData })
     }
 }
 
-/// The path's segment at `position`, where `v1` is 1.
-pub fn segment<T: std::str::FromStr<Err = Invalid>>(
-    uri: &Uri,
-    position: usize,
+pub async fn path_parameter<T: FromStr<Err = Invalid>>(
+    parts: &mut Parts,
     field: &str,
 ) -> Result<T, Problem> {
-    let raw = uri.path().split('/').nth(position).filter(|raw| !raw.is_empty());
-    let raw = raw.ok_or_else(|| Problem::new(Code::NOT_FOUND, EMPTY_NAME))?;
-    let text = percent_decode_str(raw).decode_utf8();
-    let text = text.map_err(|_| Problem::invalid(field, "must be percent-encoded UTF-8"))?;
+    let not_text = |_| {
+        let detail = "The lock's `name`, and a once `id`, must be percent-encoded UTF-8.";
+        Problem::new(Code::INVALID_REQUEST, detail)
+    };
+    let parameters = RawPathParams::from_request_parts(parts, &()).await.map_err(not_text)?;
+    let found = parameters.iter().find(|(name, text)| *name == field && !text.is_empty());
+    let (_, text) = found.ok_or_else(|| Problem::new(Code::NOT_FOUND, EMPTY_NAME))?;
     text.parse().map_err(|rule| Problem::invalid(field, rule))
 }
 

@@ -1,4 +1,5 @@
-//! Accepts connections, and bounds how many there are and how slow they may be.
+//! Accepts connections, and bounds how many there are and how slow they may be. `axum::serve`
+//! can do neither, nor time out a TLS handshake.
 
 use std::{
     io,

@@ -22,8 +22,7 @@ pub use self::{
 };
 use crate::{
     metrics::Metrics,
-    store::{StoreError, StoreOptions},
-    waiting::Waiting,
+    service::{Service, ServiceOptions, StoreError},
 };
 
 /// How long requests in flight get to finish once the server stops listening.
@@ -31,11 +30,10 @@ const DRAIN_DEADLINE: Duration = Duration::from_secs(8);
 
 pub struct ServerOptions {
     pub listen: SocketAddr,
-    pub store: StoreOptions,
+    pub service: ServiceOptions,
     pub access: Access,
     pub tls: Option<Tls>,
     pub max_ttl_ms: u64,
-    pub max_waiters: usize,
     pub max_connections: usize,
     /// How long the server goes on serving after it stops being ready.
     pub stop_delay: Duration,
@@ -52,7 +50,7 @@ pub enum ServeError {
 }
 
 struct App {
-    waiting: Arc<Waiting>,
+    service: Arc<Service>,
     access: Access,
     tls: Option<Tls>,
     metrics: Metrics,
@@ -63,18 +61,20 @@ struct App {
 pub async fn serve(options: ServerOptions) -> Result<(), ServeError> {
     let ServerOptions { listen, access, tls, max_ttl_ms, .. } = options;
     let (max_connections, max_waiters) =
-        listener::fit_to_open_files(options.max_connections, options.max_waiters)?;
+        listener::fit_to_open_files(options.max_connections, options.service.max_waiters)?;
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let hangups = signal(SignalKind::hangup())?;
 
     let metrics = Metrics::default();
-    let waiting = Waiting::open(options.store, metrics.store.clone(), max_waiters).await?;
+    let service = ServiceOptions { max_waiters, ..options.service };
+    let service = Service::open(service, metrics.store.clone()).await?;
+    tokio::spawn(Arc::clone(&service).keep_up());
     let listener = Listener::bind(listen, max_connections)
         .map_err(|error| ServeError::Listen(listen, error))?;
     metrics.max_waiters.set(max_waiters as i64);
     // It lasts as long as the process, so requests need no counted reference.
-    let app: &'static App = Box::leak(Box::new(App { waiting, access, tls, metrics, max_ttl_ms }));
+    let app: &'static App = Box::leak(Box::new(App { service, access, tls, metrics, max_ttl_ms }));
     tokio::spawn(reload_forever(app, hangups));
     let scheme = if app.tls.is_some() { "https" } else { "http" };
     tracing::info!("listening on {scheme}://{}", listener.address()?);
@@ -85,13 +85,13 @@ pub async fn serve(options: ServerOptions) -> Result<(), ServeError> {
             _ = interrupt.recv() => {}
         }
         tracing::info!("stopping");
-        app.waiting.stop();
+        app.service.stop();
         tokio::time::sleep(options.stop_delay).await;
     };
     let connections = listener.accept_until(app, edge::answerer(app), stop).await;
     let drained = async {
         connections.wait().await;
-        app.waiting.cleaned_up().await;
+        app.service.cleaned_up().await;
     };
     if tokio::time::timeout(DRAIN_DEADLINE, drained).await.is_err() {
         tracing::warn!("stopped with {} connections unfinished", connections.len());

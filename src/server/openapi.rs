@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use axum::{
     Router,
-    http::{Method, Uri, header},
+    http::{Uri, header},
     response::{IntoResponse, Redirect, Response},
     routing::get,
 };
@@ -57,7 +57,10 @@ const COMMON_ERRORS: [(Code, &str); 10] = [
         "`forbidden`: the key lacks the role or the prefix, or another site's page sent this.",
     ),
     (Code::NOT_FOUND, "`not_found`: the name is empty, or has a `/` that is not percent-encoded."),
-    (Code::OVERLOADED, "`overloaded`: the server's limit on waiters or connections is reached."),
+    (
+        Code::OVERLOADED,
+        "`overloaded`: a limit on waiters, connections or one lock's holders is reached.",
+    ),
     (Code::HEADERS_TOO_LARGE, "`headers_too_large`: the URL and headers are over 16 KiB."),
     (Code::INTERNAL, "`internal`: a bug in the server. Treat it as `unavailable`."),
     (
@@ -143,22 +146,6 @@ fn drop_null_choice(schema: &mut Value) {
 pub fn document_text() -> &'static str {
     static TEXT: LazyLock<String> = LazyLock::new(|| format!("{:#}\n", *DOCUMENT));
     &TEXT
-}
-
-/// The method, route and ID of each operation on locks.
-pub(super) fn operations() -> &'static [(Method, String, String)] {
-    static OPERATIONS: LazyLock<Vec<(Method, String, String)>> = LazyLock::new(|| {
-        let mut paths = DOCUMENT["paths"].clone();
-        let on_locks = entries(&mut paths).filter(|(path, _)| path.starts_with("/v1/"));
-        let operations = on_locks.flat_map(|(path, methods)| {
-            entries(methods).filter_map(|(method, operation)| {
-                let id = operation["operationId"].as_str()?.into();
-                Some((method.to_uppercase().parse().ok()?, path.clone(), id))
-            })
-        });
-        operations.collect()
-    });
-    &OPERATIONS
 }
 
 /// Addresses are relative, so that the explorer also works behind a proxy's path prefix.

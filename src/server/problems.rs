@@ -7,8 +7,7 @@ use axum::{
 };
 
 use crate::{
-    store::StoreError,
-    waiting::WaitError,
+    service::{ServiceError, StoreError},
     wire::{Code, Problem},
 };
 
@@ -46,15 +45,15 @@ impl From<StoreError> for Problem {
     }
 }
 
-impl From<WaitError> for Problem {
-    fn from(error: WaitError) -> Self {
+impl From<ServiceError> for Problem {
+    fn from(error: ServiceError) -> Self {
         let detail = format!(
             "Cannot wait: {error}. Retry with the same token, on another server if there is one."
         );
         match error {
-            WaitError::Store(error) => error.into(),
-            WaitError::Full(_) => Self::new(Code::OVERLOADED, detail),
-            WaitError::Stopping => Self::new(Code::UNAVAILABLE, detail),
+            ServiceError::Store(error) => error.into(),
+            ServiceError::Full(_) => Self::new(Code::OVERLOADED, detail),
+            ServiceError::Stopping => Self::new(Code::UNAVAILABLE, detail),
         }
     }
 }

@@ -1,82 +1,64 @@
-//! A back end runs a script, delivers wake-ups and reports its health. It knows no rules.
+//! A back end runs the script, and says which node serves each bucket. It knows no rules.
 
 use std::{sync::Arc, time::Duration};
 
-use ::redis::Value;
+use futures_util::future::BoxFuture;
 
-use super::{Result, call::Call, embedded::Embedded, recovery::History, redis};
+use super::{Result, StoreError, batch::Call};
 
-pub enum Backend {
-    Redis(Arc<redis::Redis>),
-    Embedded(Embedded),
-}
+/// A node's number within its back end.
+pub type NodeId = usize;
 
-/// A way to one bucket's primary. Every call in a session reaches the same Redis process.
-pub enum Session<'a> {
-    Redis(redis::Session<'a>),
-    Embedded(&'a Embedded),
-}
+pub trait Backend: Send + Sync {
+    /// The bucket's primary, while that can be believed.
+    fn primary(&self, bucket: usize) -> Result<NodeId>;
 
-impl Backend {
-    pub async fn session(&self, bucket: usize) -> Result<Session<'_>> {
-        match self {
-            Self::Redis(redis) => redis.session(bucket).await.map(Session::Redis),
-            Self::Embedded(embedded) => Ok(Session::Embedded(embedded)),
-        }
-    }
+    /// The node's open connection, or a new one.
+    fn connection(&self, node: NodeId) -> BoxFuture<'_, Result<Arc<dyn Connection>>>;
 
     /// Succeeds if some primary answers, with what is known to be wrong.
-    pub async fn check(&self) -> Result<Vec<String>> {
-        match self {
-            Self::Redis(redis) => redis.check().await,
-            Self::Embedded(_) => Ok(Vec::new()),
-        }
-    }
+    fn check(&self) -> BoxFuture<'_, Result<Vec<String>>>;
 
     /// How long a primary that has been replaced may still be used by some server.
-    pub fn overlap(&self) -> Duration {
-        match self {
-            Self::Redis(redis) => redis.overlap(),
-            Self::Embedded(_) => Duration::ZERO,
-        }
-    }
+    fn overlap(&self) -> Duration;
 
-    pub fn kind(&self) -> &'static str {
-        match self {
-            Self::Redis(redis) => redis.kind(),
-            Self::Embedded(_) => "memory",
-        }
-    }
+    fn kind(&self) -> &'static str;
 }
 
-impl Session<'_> {
-    pub fn history(&self) -> History {
-        match self {
-            Self::Redis(session) => session.history(),
-            Self::Embedded(_) => History::default(),
-        }
-    }
+/// Calls run in the order in which they are sent, each at most once. It never reconnects, so
+/// they all reach one process.
+pub trait Connection: Send + Sync {
+    /// Sends the calls together, and then waits until `replicas` have what they wrote.
+    fn send(&self, calls: Vec<Call>, replicas: usize) -> BoxFuture<'_, Result<Replies>>;
+
+    fn process(&self) -> Process;
 
     /// Fails if this primary is unfit to make new grants.
-    pub fn may_grant(&self) -> Result<()> {
-        match self {
-            Self::Redis(session) => session.may_grant(),
-            Self::Embedded(_) => Ok(()),
-        }
-    }
+    fn may_grant(&self) -> Result<()>;
 
-    pub async fn run(&self, call: &Call) -> Result<Value> {
-        match self {
-            Self::Redis(session) => session.run(call).await,
-            Self::Embedded(embedded) => embedded.run(call),
-        }
-    }
+    fn is_broken(&self) -> bool;
+}
 
-    /// Runs a call that writes, and waits until `replicas` have that write.
-    pub async fn run_confirmed(&self, call: &Call, replicas: usize) -> Result<Value> {
-        match self {
-            Self::Redis(session) => session.run_confirmed(call, replicas).await,
-            Self::Embedded(embedded) => embedded.run(call),
-        }
-    }
+/// Identifies one unbroken run of writes on one primary.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Process {
+    pub id: [u8; 8],
+    /// Zeros if the process does not remember being promoted.
+    pub promotion: [u8; 8],
+}
+
+pub struct Replies {
+    /// For each call, one result for each of its requests.
+    pub calls: Vec<std::result::Result<Vec<Vec<u8>>, Refused>>,
+    /// How many replicas have the writes.
+    pub replicas: usize,
+}
+
+/// Why a call gave no results. In all but the last case it did not run.
+pub enum Refused {
+    UnknownScript,
+    /// Its keys lie in several slots.
+    CrossSlot,
+    Full(StoreError),
+    Failed(StoreError),
 }

@@ -7,8 +7,12 @@ use crate::lock::{Invalid, Name};
 pub const BUCKETS: usize = 128;
 const SLOTS_PER_BUCKET: usize = 16_384 / BUCKETS;
 
-/// What stands between the bucket and the name in a lock's keys, in the order of `KEYS[3...]`.
-const LOCK_KINDS: [&str; 9] = [":l:", ":h:", ":he:", ":hr:", ":w:", ":we:", ":wr:", ":d:", ":de:"];
+/// What follows the bucket in each key, in the order of `keys.lua`. The lock's name follows those
+/// that end in a colon.
+const KEY_KINDS: [&str; 12] =
+    ["", ":i", ":l:", ":large", ":h:", ":he:", ":hr:", ":w:", ":we:", ":wr:", ":d:", ":de:"];
+const RECORD: usize = 2;
+const BUCKET_KEYS: usize = 4;
 
 /// Each bucket's hash tag is the smallest number whose Cluster slot lies in the bucket's own
 /// stripe of slots, so that even shards get even shares.
@@ -20,10 +24,6 @@ static TAGS: LazyLock<[u32; BUCKETS]> = LazyLock::new(|| {
 
 fn slot_of(tag: u32) -> usize {
     usize::from(crc16::State::<crc16::XMODEM>::calculate(tag.to_string().as_bytes())) % 16_384
-}
-
-pub fn bucket_of(name: &Name) -> usize {
-    crc32fast::hash(name.as_str().as_bytes()) as usize % BUCKETS
 }
 
 pub fn slot(bucket: usize) -> usize {
@@ -47,30 +47,71 @@ impl FromStr for KeyPrefix {
     }
 }
 
+/// The keys that an operation declares. Redis pays for each, so the usual ones declare few.
+#[derive(Debug, Clone)]
+pub enum Keys {
+    Bucket,
+    /// Enough for a lock with no shared holders, line or done marks.
+    Plain(Name),
+    All(Name),
+    /// The bucket's record and index, then the records of these locks.
+    Records(Vec<Name>),
+}
+
+impl Keys {
+    pub fn name(&self) -> Option<&Name> {
+        match self {
+            Self::Plain(name) | Self::All(name) => Some(name),
+            Self::Bucket | Self::Records(_) => None,
+        }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Layout {
-    /// For each bucket, its record's key and its index's key.
-    buckets: Vec<[String; 2]>,
+    /// The key of each bucket's record, with which its other keys start.
+    buckets: Vec<String>,
     /// Scripts derive the same name from the bucket's key.
     pub channel: String,
 }
 
 impl Layout {
     pub fn new(KeyPrefix(prefix): &KeyPrefix) -> Self {
-        let keys = |tag| [format!("{prefix}:{{{tag}}}"), format!("{prefix}:{{{tag}}}:i")];
-        Self { buckets: TAGS.iter().map(keys).collect(), channel: format!("{prefix}:wake") }
+        let buckets = TAGS.iter().map(|tag| format!("{prefix}:{{{tag}}}")).collect();
+        Self { buckets, channel: format!("{prefix}:wake") }
     }
 
-    pub fn bucket_keys(&self, bucket: usize) -> &[String; 2] {
-        &self.buckets[bucket]
+    /// A simulation spends its time on faults, not on idle buckets.
+    #[cfg(test)]
+    pub fn with_buckets(mut self, count: usize) -> Self {
+        self.buckets.truncate(count);
+        self
     }
 
-    /// The lock's record first, then its rosters. Each key is the concatenation of its parts.
-    pub fn lock_keys<'a>(
-        &'a self,
-        bucket: usize,
-        name: &'a Name,
-    ) -> impl ExactSizeIterator<Item = [&'a str; 3]> {
-        LOCK_KINDS.iter().map(move |kind| [&self.buckets[bucket][0], *kind, name.as_str()])
+    pub fn buckets(&self) -> std::ops::Range<usize> {
+        0..self.buckets.len()
+    }
+
+    pub fn bucket_of(&self, name: &Name) -> usize {
+        crc32fast::hash(name.as_str().as_bytes()) as usize % self.buckets.len()
+    }
+
+    pub fn sample_key(&self) -> &str {
+        &self.buckets[0]
+    }
+
+    /// Each key is the concatenation of its parts.
+    pub fn for_each_key(&self, bucket: usize, keys: &Keys, mut visit: impl FnMut([&str; 3])) {
+        let (kinds, more): (_, &[Name]) = match keys {
+            Keys::Bucket => (&KEY_KINDS[..BUCKET_KEYS], &[]),
+            Keys::Plain(_) => (&KEY_KINDS[..=RECORD], &[]),
+            Keys::All(_) => (&KEY_KINDS[..], &[]),
+            Keys::Records(names) => (&KEY_KINDS[..RECORD], names),
+        };
+        let (bucket, name) = (&self.buckets[bucket], keys.name().map_or("", Name::as_str));
+        for kind in kinds {
+            visit([bucket, kind, if kind.ends_with(':') { name } else { "" }]);
+        }
+        more.iter().for_each(|name| visit([bucket, KEY_KINDS[RECORD], name.as_str()]));
     }
 }

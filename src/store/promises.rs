@@ -1,15 +1,12 @@
 //! Drives the real scripts through random operations and clock steps, and checks each answer
 //! against what the promises allow, given the answers so far.
 
-use std::{
-    collections::HashMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use proptest::{prelude::*, test_runner::RngSeed};
+use tokio::time::Instant;
 
-use super::{Attempt, BUCKETS, Backend, Embedded, Store, StoreOptions, Tried};
+use super::{Attempt, Embedded, Layout, Store, StoreOptions, Tried, layout::BUCKETS};
 use crate::{lock::*, metrics::Metrics};
 
 const START_MS: u64 = 1_800_000_000_000;
@@ -160,8 +157,8 @@ impl Told {
         }
     }
 
-    fn shown(&self, status: &LockStatus) {
-        let ends = |holder: &Holder| (holder.fence, holder.expires_at.as_millisecond() as u64);
+    fn shown(&self, status: &Status) {
+        let ends = |holder: &Holder| (holder.fence, holder.ends.as_millisecond() as u64);
         let told: Vec<_> = self.leases.iter().map(|lease| (lease.fence, lease.ends)).collect();
         assert_eq!(status.holders.iter().map(ends).collect::<Vec<_>>(), told, "Ownership");
         assert_eq!(status.waiting, self.line.len() as u64, "Order");
@@ -183,7 +180,7 @@ impl Held {
         }
     }
 
-    fn extended(&mut self, answer: Option<Lease>, ttl_ms: u64, now: u64) {
+    fn extended(&mut self, answer: Option<Grant>, ttl_ms: u64, now: u64) {
         if !self.revoked {
             self.ends = self.ends.max(now + 1 + ttl_ms);
         }
@@ -193,7 +190,8 @@ impl Held {
 }
 
 struct World {
-    store: Arc<Store>,
+    store: Store,
+    embedded: Embedded,
     now: u64,
     told: [Told; LOCKS],
 }
@@ -201,25 +199,21 @@ struct World {
 impl World {
     async fn new() -> Self {
         let options = StoreOptions {
-            redis: None,
-            prefix: "t".parse().unwrap(),
+            layout: Layout::new(&"t".parse().unwrap()),
             recovery_grace: Duration::ZERO,
             min_replicas: 0,
         };
-        let store = Store::open(options, Arc::new(drop), Metrics::default().store).await.unwrap();
-        let mut world = Self { store, now: 0, told: Default::default() };
+        let embedded = Embedded::open(Arc::new(drop)).unwrap();
+        let store = Store::open(Arc::new(embedded.clone()), options, Metrics::default().store);
+        let store = store.await.unwrap();
+        let mut world = Self { store, embedded, now: 0, told: Default::default() };
         world.set_clock(START_MS);
         world
     }
 
-    fn embedded(&self) -> &Embedded {
-        let Backend::Embedded(embedded) = &self.store.backend else { unreachable!() };
-        embedded
-    }
-
     fn set_clock(&mut self, now: u64) {
         self.now = now;
-        *self.embedded().fixed_time.lock().unwrap() = Some(now as i64 * 1000);
+        self.embedded.set_clock(now as i64 * 1000);
     }
 
     /// `look` also reads the status, which prunes, so both pruned and unpruned states are met.
@@ -287,7 +281,7 @@ impl World {
         }
         if look {
             told.expire(now);
-            told.shown(&store.status(&name).await.unwrap());
+            told.shown(&store.status(&name, None).await.unwrap());
         }
     }
 
@@ -298,11 +292,11 @@ impl World {
             leases.chain(told.line.iter().map(|place| place.1)).chain(told.done.values().copied())
         });
         self.set_clock(ends.fold(self.now, u64::max) + 1);
-        assert!(!self.embedded().keys().iter().any(|key| key.contains("lock-")), "No leaks");
+        assert!(!self.embedded.keys().iter().any(|key| key.contains("lock-")), "No leaks");
         for bucket in 0..BUCKETS {
-            self.store.sweep(bucket, &mut None).await.unwrap();
+            self.store.sweep_index(bucket, &mut None).await.unwrap();
         }
-        assert_eq!(self.embedded().keys().len(), BUCKETS, "No leaks");
+        assert_eq!(self.embedded.keys().len(), BUCKETS, "No leaks");
     }
 }
 
@@ -321,7 +315,7 @@ proptest! {
 
     #[test]
     fn the_rules_keep_the_promises(steps in prop::collection::vec((0..LOCKS, 0..4_u8, step(), any::<bool>()), 1..300)) {
-        tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(async {
+        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(async {
             let mut world = World::new().await;
             for step in steps {
                 world.take(step).await;
@@ -331,7 +325,7 @@ proptest! {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn fences_grow_when_the_clock_steps_back() {
     let mut world = World::new().await;
     let kind = Kind::Exclusive { once: None, min_hold_ms: 0 };

@@ -1,36 +1,31 @@
-//! Notices that Redis may have lost writes. `tend.lua` holds the rule; this remembers what the
-//! server has seen, which is the only witness of a wipe.
+//! Notices that Redis may have lost writes. `check_stamp.lua` holds the rule; this remembers what
+//! the server has seen, which is the only witness of a wipe.
 
-use std::{
-    sync::Mutex,
-    time::{Duration, Instant},
-};
+use std::{sync::Mutex, time::Duration};
 
 use futures_util::future::join_all;
+use tokio::time::Instant;
 
 use super::{
     Result, Store, StoreError,
-    backend::Session,
-    call::Call,
-    layout::BUCKETS,
-    reply::{Reply, malformed},
-    scripts,
+    backend::Process,
+    batch::{Answer, Request},
+    layout::{BUCKETS, Keys},
+    op::{CheckStamp, Checked},
+    unreadable,
 };
 
-/// The part of a bucket's record that changes only when writes may have been lost.
-pub type Stamp = [u8; 31];
-
-/// Identifies one unbroken run of writes on one primary.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct History {
-    pub process: [u8; 8],
-    /// Zeros if the process does not remember being promoted.
-    pub promotion: [u8; 8],
+/// The part of a bucket's record that changes only when writes may have been lost, and the Redis
+/// process that it was checked against.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Stamp {
+    pub bytes: [u8; 31],
+    pub process: Process,
 }
 
 pub struct Recovery {
     pub grace: Duration,
-    seen: Vec<Mutex<Option<(Stamp, History)>>>,
+    seen: Vec<Mutex<Option<Stamp>>>,
     resumes_at: Mutex<Instant>,
 }
 
@@ -40,18 +35,13 @@ impl Recovery {
         Self { grace, seen, resumes_at: Mutex::new(Instant::now()) }
     }
 
-    /// The bucket's stamp, if it was checked against this history.
-    pub fn stamp(&self, bucket: usize, history: History) -> Option<Stamp> {
-        self.seen(bucket).filter(|seen| seen.1 == history).map(|seen| seen.0)
+    pub fn stamp(&self, bucket: usize) -> Option<Stamp> {
+        *self.seen[bucket].lock().unwrap()
     }
 
     /// How long until every bucket grants again.
     pub fn remaining(&self) -> Duration {
         self.resumes_at.lock().unwrap().saturating_duration_since(Instant::now())
-    }
-
-    fn seen(&self, bucket: usize) -> Option<(Stamp, History)> {
-        *self.seen[bucket].lock().unwrap()
     }
 
     /// Returns true if this pause is news, and not one more bucket of a known loss.
@@ -64,39 +54,37 @@ impl Recovery {
 }
 
 impl Store {
-    /// Tends the buckets that this server has not seen yet. Only an unfit Redis is an error.
-    pub(super) async fn tend_all(&self) -> Result<()> {
-        let unseen = (0..BUCKETS).filter(|bucket| self.recovery.seen(*bucket).is_none());
-        let results = join_all(unseen.map(|bucket| async move {
-            self.tend(&self.backend.session(bucket).await?, bucket).await
-        }));
+    /// Checks the buckets that this server has not seen yet. Only an unfit Redis is an error.
+    pub(super) async fn check_unseen(&self) -> Result<()> {
+        let unseen = self.layout().buckets().filter(|at| self.recovery.stamp(*at).is_none());
+        let results = join_all(unseen.map(|bucket| self.check_stamp(bucket)));
         let mut errors = results.await.into_iter().filter_map(Result::err);
         errors.find(|error| matches!(error, StoreError::Unfit(_))).map_or(Ok(()), Err)
     }
 
-    pub(super) async fn tend(&self, session: &Session<'_>, bucket: usize) -> Result<Stamp> {
-        let (history, seen) = (session.history(), self.recovery.seen(bucket));
-        let keys = &self.layout.bucket_keys(bucket)[..1];
-        let mut call = Call::new(&scripts::TEND, keys, std::iter::empty());
-        call.command
-            .arg(seen.as_ref().map_or(&[][..], |seen| &seen.0))
-            .arg((&history.process[..], &history.promotion[..]))
-            .arg(self.backend.overlap().as_millis() as u64);
-
-        let Reply { word, mut fields } = Reply::new(session.run(&call).await?)?;
-        if word == "newer" {
-            return Err(StoreError::Unfit(format!(
-                "Redis holds stored format {}, which is newer than this server: upgrade \
-                 Leasehold, or use another --key-prefix",
-                fields.next::<u8>()?
-            )));
-        }
-        let stamp = fields.next::<Vec<u8>>()?.try_into().map_err(|_| malformed())?;
-        *self.recovery.seen[bucket].lock().unwrap() = Some((stamp, history));
-
-        if let Some(since_loss_ms) = fields.next::<Option<i64>>()? {
+    pub(super) async fn check_stamp(&self, bucket: usize) -> Result<Stamp> {
+        let seen = self.recovery.stamp(bucket);
+        let overlap = self.context.backend.overlap().as_millis() as u64;
+        let check = CheckStamp { seen: seen.map(|seen| seen.bytes), overlap };
+        let Answer::Ran(ran) = self.batcher.run(Request::new(bucket, Keys::Bucket, &check)).await?
+        else {
+            return Err(unreadable());
+        };
+        let (stamp, since_loss) = match ran.read::<CheckStamp>()? {
+            Checked::Stamp { stamp, since_loss } => {
+                (Stamp { bytes: *stamp, process: ran.process }, since_loss)
+            }
+            Checked::Newer(format) => {
+                return Err(StoreError::Unfit(format!(
+                    "Redis holds stored format {format}, which is newer than this server: upgrade \
+                     Leasehold, or use another --key-prefix"
+                )));
+            }
+        };
+        *self.recovery.seen[bucket].lock().unwrap() = Some(stamp);
+        if let Some(since_loss_ms) = since_loss {
             let noticed = match seen {
-                Some((_, before)) if before == history => "its data was wiped or replaced",
+                Some(before) if before.process == stamp.process => "its data was wiped or replaced",
                 Some(_) => "the primary restarted, failed over or took over a slot",
                 None => "it restarted, failed over or was wiped before this server reached it",
             };

@@ -25,8 +25,8 @@ pub enum Wake {
 pub type WakeSink = Arc<dyn Fn(Wake) + Send + Sync>;
 
 impl Wake {
-    /// Reads what `wake` in `commit.lua` published.
-    pub(super) fn decode(message: &[u8]) -> Option<Self> {
+    /// Reads what `wake.lua` published.
+    pub fn decode(message: &[u8]) -> Option<Self> {
         let (&[kind, d0, d1, d2, d3, d4, d5, n0, n1], rest) = message.split_first_chunk()?;
         let after = Duration::from_millis(u64::from_be_bytes([0, 0, d0, d1, d2, d3, d4, d5]));
         let (subject, name) = rest.split_at_checked(u16::from_be_bytes([n0, n1]).into())?;

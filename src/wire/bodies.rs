@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Fields, Problem};
+use super::{Fields, LockStatus, Problem};
 use crate::lock::*;
 
 /// Every field is optional.

@@ -4,6 +4,7 @@ mod bodies;
 mod fields;
 mod problem;
 mod queries;
+mod replies;
 
 pub use bodies::{
     AcquireRequest, LockList, Readiness, ReleaseRequest, RenewRequest, RevokeRequest,
@@ -11,3 +12,4 @@ pub use bodies::{
 pub use fields::Fields;
 pub use problem::{Code, Problem};
 pub use queries::{ListQuery, WatchQuery, cursor_of};
+pub use replies::{DoneMark, Holder, Lease, LockStatus, Released};

@@ -5,7 +5,8 @@ use std::fmt::Display;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::lock::{DoneMark, Holder, NotReleased, Refusal};
+use super::{DoneMark, Holder};
+use crate::lock::{MAX_HOLDERS, NotReleased, Refusal};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Code {
@@ -112,14 +113,14 @@ impl From<Refusal> for Problem {
                     if holders.is_empty() { "Others are in line" } else { "The lock is taken" };
                 let detail = format!("{cause}. Try again later, or wait in line with `wait_ms`.");
                 Self {
-                    holders: Some(holders),
+                    holders: Some(holders.into_iter().map(Holder::from).collect()),
                     waiting: Some(waiting),
                     retry_after_ms: Some(retry_after_ms),
                     ..Self::new(Code::HELD, detail)
                 }
             }
             Refusal::AlreadyDone(done) => Self {
-                done: Some(done),
+                done: Some(done.into()),
                 ..Self::new(Code::ALREADY_DONE, "This once ID is done. There is nothing to run.")
             },
             Refusal::Recovering { retry_after_ms } => {
@@ -129,6 +130,13 @@ impl From<Refusal> for Problem {
                 );
                 Self { retry_after_ms: Some(retry_after_ms), ..Self::new(Code::RECOVERING, detail) }
             }
+            Refusal::TooManyHolders => Self::new(
+                Code::OVERLOADED,
+                format!(
+                    "The lock has {MAX_HOLDERS} holders, which is the most that one lock can \
+                     have. Try again when some have left."
+                ),
+            ),
             Refusal::Lost => Self::lease_lost(),
             Refusal::SharedToken => Self::invalid(
                 "token",

@@ -1,12 +1,13 @@
-use std::time::Instant;
-
 use axum::{Json, extract::State};
+use tokio::time::Instant;
 
 use super::{Answer, LockPath, Shared};
 use crate::{
-    lock::{Lease, LockStatus, Released},
     server::extract::{Permitted, Posted, ToAdminister, ToLock},
-    wire::{AcquireRequest, Code, Problem, ReleaseRequest, RenewRequest, RevokeRequest},
+    wire::{
+        AcquireRequest, Code, Lease, LockStatus, Problem, ReleaseRequest, Released, RenewRequest,
+        RevokeRequest,
+    },
 };
 
 /// Take a lock
@@ -27,9 +28,9 @@ pub async fn acquire(State(app): Shared, lock: Permitted<ToLock>, body: Posted) 
     let request =
         AcquireRequest::read(&body.fields()?, app.max_ttl_ms)?.settle(lock.name, app.max_ttl_ms)?;
     drop(body);
-    let lease = app.waiting.acquire(&request, received).await??;
+    let grant = app.service.acquire(&request, received).await??;
     app.metrics.wait_seconds.observe(received.elapsed().as_secs_f64());
-    Ok(Json(lease))
+    Ok(Json(Lease::new(&request.claim.name, request.claim.token, grant)))
 }
 
 /// Extend a lease
@@ -45,8 +46,8 @@ pub async fn acquire(State(app): Shared, lock: Permitted<ToLock>, body: Posted) 
 )]
 pub async fn renew(State(app): Shared, lock: Permitted<ToLock>, body: Posted) -> Answer<Lease> {
     let RenewRequest { token, ttl_ms } = RenewRequest::read(&body.fields()?, app.max_ttl_ms)?;
-    let lease = app.waiting.store.renew(&lock.name, &token, ttl_ms).await?;
-    lease.map(Json).ok_or_else(Problem::lease_lost)
+    let grant = app.service.renew(&lock.name, &token, ttl_ms).await?;
+    Ok(Json(Lease::new(&lock.name, token, grant.ok_or_else(Problem::lease_lost)?)))
 }
 
 /// Give a lease back
@@ -67,9 +68,9 @@ pub async fn release(
     body: Posted,
 ) -> Answer<Released> {
     let ReleaseRequest { token, outcome } = ReleaseRequest::read(&body.fields()?)?;
-    let released = app.waiting.store.release(&lock.name, &token, outcome).await??;
+    let released = app.service.release(&lock.name, &token, outcome).await??;
     app.metrics.hold_seconds.observe(released.held_ms as f64 / 1000.0);
-    Ok(Json(released))
+    Ok(Json(Released::new(&lock.name, released)))
 }
 
 /// Take a lock from its holders
@@ -93,7 +94,8 @@ pub async fn revoke(
     let force = force.unwrap_or(false);
     // Logged first, because a call that fails or is dropped may still take effect.
     tracing::warn!(key = lock.key.name.as_str(), lock = lock.name.as_str(), fence, force, "revoke");
-    let status = app.waiting.store.revoke(&lock.name, fence, force).await?;
+    let status = app.service.revoke(&lock.name, fence, force).await?;
     let detail = "No holder has that `fence`: its lease has ended. Read the status again.";
-    status.map(Json).ok_or_else(|| Problem::new(Code::NOT_FOUND, detail))
+    let status = status.ok_or_else(|| Problem::new(Code::NOT_FOUND, detail))?;
+    Ok(Json(LockStatus::new(&lock.name, status)))
 }

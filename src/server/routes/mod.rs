@@ -5,9 +5,13 @@ mod once;
 mod probes;
 mod status;
 
-use axum::{Router, extract::State, routing::get};
+use axum::{Router, extract::State, response::Response, routing::get};
+use tower::util::MapResponseLayer;
 use utoipa::IntoParams;
-use utoipa_axum::{router::OpenApiRouter, routes};
+use utoipa_axum::{
+    router::{OpenApiRouter, UtoipaMethodRouter},
+    routes,
+};
 
 use super::{App, openapi};
 use crate::wire::Problem;
@@ -24,15 +28,48 @@ struct LockPath {
     name: String,
 }
 
+/// The ID of the operation that answered, left on its response for the metrics.
+#[derive(Clone, Copy)]
+pub struct Operation(pub &'static str);
+
+type Route = UtoipaMethodRouter<&'static App>;
+
+/// The routes that need a key.
+fn api() -> Vec<Route> {
+    vec![
+        routes!(leases::acquire),
+        routes!(leases::renew),
+        routes!(leases::release),
+        routes!(status::get_lock),
+        routes!(status::list_locks),
+        routes!(leases::revoke),
+        routes!(once::get_once),
+        routes!(once::forget_once),
+    ]
+}
+
+fn operation_of((_, paths, _): &Route) -> Operation {
+    let mut operations =
+        paths.paths.values().flat_map(|path| [&path.get, &path.post, &path.delete]);
+    let id = operations.find_map(|operation| operation.as_ref()?.operation_id.clone());
+    Operation(id.expect("every route has an ID").leak())
+}
+
+pub(super) fn operations() -> impl Iterator<Item = Operation> {
+    api().into_iter().map(|route| operation_of(&route))
+}
+
 pub(super) fn documented() -> OpenApiRouter<&'static App> {
-    OpenApiRouter::new()
-        .routes(routes!(leases::acquire))
-        .routes(routes!(leases::renew))
-        .routes(routes!(leases::release))
-        .routes(routes!(status::get_lock))
-        .routes(routes!(status::list_locks))
-        .routes(routes!(leases::revoke))
-        .routes(routes!(once::get_once, once::forget_once))
+    let labelled = api().into_iter().map(|route| {
+        let operation = operation_of(&route);
+        let label = MapResponseLayer::new(move |mut response: Response| {
+            response.extensions_mut().insert(operation);
+            response
+        });
+        (route.0, route.1, route.2.route_layer(label))
+    });
+    labelled
+        .fold(OpenApiRouter::new(), OpenApiRouter::routes)
         .routes(routes!(probes::healthz))
         .routes(routes!(probes::readyz))
 }

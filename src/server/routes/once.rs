@@ -1,29 +1,31 @@
 use axum::{
     Json,
-    extract::State,
-    http::{StatusCode, Uri},
+    extract::{FromRequestParts, State},
+    http::{StatusCode, request::Parts},
 };
 use utoipa::IntoParams;
 
 use super::{Answer, LockPath, Shared};
 use crate::{
-    lock::{DoneMark, OnceId},
-    server::extract::{Permitted, ToAdminister, ToRead, query, segment},
-    wire::{Code, Problem},
+    lock::OnceId,
+    server::extract::{Permitted, ToAdminister, ToRead, path_parameter, query},
+    wire::{Code, DoneMark, Problem},
 };
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Path)]
-struct OncePath {
+pub struct OncePath {
     /// The once ID, under the same rules as a name.
     #[param(value_type = String, example = "2026-12-25", min_length = 1, max_length = 256)]
     id: OnceId,
 }
 
-impl OncePath {
-    fn read(uri: &Uri) -> Result<Self, Problem> {
-        query(uri).expect(&[])?;
-        Ok(Self { id: segment(uri, 5, "id")? })
+impl<S: Send + Sync> FromRequestParts<S> for OncePath {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        query(&parts.uri).expect(&[])?;
+        Ok(Self { id: path_parameter(parts, "id").await? })
     }
 }
 
@@ -38,10 +40,14 @@ impl OncePath {
         (status = 404, description = "`not_found`: it is not done, or no longer remembered."),
     ),
 )]
-pub async fn get_once(State(app): Shared, lock: Permitted<ToRead>, uri: Uri) -> Answer<DoneMark> {
-    let mark = app.waiting.store.get_once(&lock.name, &OncePath::read(&uri)?.id).await?;
+pub async fn get_once(
+    State(app): Shared,
+    lock: Permitted<ToRead>,
+    once: OncePath,
+) -> Answer<DoneMark> {
+    let mark = app.service.get_once(&lock.name, &once.id).await?;
     let detail = "This once ID is not done, or is no longer remembered. An acquire may run it.";
-    mark.map(Json).ok_or_else(|| Problem::new(Code::NOT_FOUND, detail))
+    mark.map(|mark| Json(mark.into())).ok_or_else(|| Problem::new(Code::NOT_FOUND, detail))
 }
 
 /// Let a once ID run again
@@ -55,15 +61,14 @@ pub async fn get_once(State(app): Shared, lock: Permitted<ToRead>, uri: Uri) -> 
 pub async fn forget_once(
     State(app): Shared,
     lock: Permitted<ToAdminister>,
-    uri: Uri,
+    OncePath { id }: OncePath,
 ) -> Result<StatusCode, Problem> {
-    let OncePath { id } = OncePath::read(&uri)?;
     tracing::warn!(
         key = lock.key.name.as_str(),
         lock = lock.name.as_str(),
         once = id.as_str(),
         "forget"
     );
-    app.waiting.store.forget_once(&lock.name, &id).await?;
+    app.service.forget_once(&lock.name, &id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

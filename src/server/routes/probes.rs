@@ -29,17 +29,17 @@ pub async fn readyz(State(app): Shared) -> Answer<Readiness> {
     let not_ready = |why| {
         Problem::new(Code::UNAVAILABLE, format!("Not ready: {why}. Use another server, or wait."))
     };
-    if app.waiting.is_stopping() {
+    if app.service.is_stopping() {
         return Err(not_ready("this server is stopping".into()));
     }
-    let health = app.waiting.store.health().await.map_err(|error| not_ready(error.to_string()))?;
+    let health = app.service.health().await.map_err(|error| not_ready(error.to_string()))?;
     let recovering_ms = health.recovering.as_millis() as u64;
     Ok(Json(Readiness { store: health.kind.into(), recovering_ms, warnings: health.warnings }))
 }
 
 pub async fn metrics(State(app): Shared) -> impl IntoResponse {
-    let (metrics, health) = (&app.metrics, app.waiting.store.health().await.ok());
-    metrics.waiters.set(app.waiting.waiters() as i64);
+    let (metrics, health) = (&app.metrics, app.service.health().await.ok());
+    metrics.waiters.set(app.service.waiters() as i64);
     metrics.store_up.set(health.is_some().into());
     metrics.store_warnings.set(health.as_ref().map_or(0, |health| health.warnings.len() as i64));
     metrics.recovering.set(health.is_some_and(|health| !health.recovering.is_zero()).into());

@@ -4,9 +4,8 @@ use axum::{Json, extract::State, http::Uri};
 
 use super::{Answer, LockPath, Shared};
 use crate::{
-    lock::LockStatus,
     server::extract::{Caller, Permitted, ToRead, query},
-    wire::{ListQuery, LockList, WatchQuery, cursor_of},
+    wire::{ListQuery, LockList, LockStatus, WatchQuery, cursor_of},
 };
 
 /// See or watch a lock
@@ -21,12 +20,13 @@ use crate::{
 pub async fn get_lock(State(app): Shared, lock: Permitted<ToRead>, uri: Uri) -> Answer<LockStatus> {
     let query = WatchQuery::read(&query(&uri))?;
     drop(uri);
-    Ok(Json(match query {
+    let status = match query {
         WatchQuery { after: Some(seen), wait_ms: Some(wait_ms @ 1..) } => {
-            app.waiting.watch(&lock.name, seen, Duration::from_millis(wait_ms)).await?
+            app.service.watch(&lock.name, seen, Duration::from_millis(wait_ms)).await?
         }
-        _ => app.waiting.store.status(&lock.name).await?,
-    }))
+        _ => app.service.status(&lock.name).await?,
+    };
+    Ok(Json(LockStatus::new(&lock.name, status)))
 }
 
 /// List the locks that are held or waited for
@@ -40,6 +40,7 @@ pub async fn get_lock(State(app): Shared, lock: Permitted<ToRead>, uri: Uri) -> 
 pub async fn list_locks(State(app): Shared, Caller(key): Caller, uri: Uri) -> Answer<LockList> {
     let query = ListQuery::read(&query(&uri))?;
     let prefixes = key.visible(query.prefix.as_deref().unwrap_or(""));
-    let page = app.waiting.store.list(&prefixes, query.after()?, query.page_size()).await?;
-    Ok(Json(LockList { locks: page.locks, next_cursor: page.last.as_ref().map(cursor_of) }))
+    let page = app.service.list(&prefixes, query.after()?, query.page_size()).await?;
+    let locks = page.locks.into_iter().map(|(name, status)| LockStatus::new(&name, status));
+    Ok(Json(LockList { locks: locks.collect(), next_cursor: page.last.as_ref().map(cursor_of) }))
 }

@@ -5,10 +5,9 @@ use redis::Value;
 use super::keyspace::{Bytes, Keyspace, SortedSet};
 
 /// None for a command or form that is not supported. Replies that no script reads are nil.
-pub fn run(data: &mut Keyspace, words: &[Bytes]) -> Option<Value> {
-    let words: Vec<&[u8]> = words.iter().map(Vec::as_slice).collect();
+pub fn run(data: &mut Keyspace, words: &[&[u8]]) -> Option<Value> {
     let text = |data: &Keyspace, key| bulk(data.get(key).and_then(|entry| entry.text.as_ref()));
-    match words[..] {
+    match *words {
         [b"TIME"] => {
             let parts = [data.now_us / 1_000_000, data.now_us % 1_000_000];
             return Some(Value::Array(parts.map(digits).into()));
@@ -35,6 +34,7 @@ pub fn run(data: &mut Keyspace, words: &[Bytes]) -> Option<Value> {
             data.change(key, |entry| entry.text = Some(value.to_vec()));
             data.expire(key, at_ms);
         }
+        [b"PUBLISH", _channel, message] => data.published.push(message.to_vec()),
         [b"DEL", key] => data.delete(key),
         [b"PEXPIREAT", key, at_ms] => data.expire(key, Some(number(at_ms)?)),
         [b"HSET", key, field, value] => {
@@ -46,12 +46,16 @@ pub fn run(data: &mut Keyspace, words: &[Bytes]) -> Option<Value> {
             });
         }
         [b"ZADD", key, ref args @ ..] => {
-            let raise_only = args.first()? == b"GT";
-            for [score, member] in args[raise_only.into()..].as_chunks().0 {
+            let (keep, pairs): (fn(i64, i64) -> i64, _) = match args {
+                [b"GT", pairs @ ..] => (i64::max, pairs),
+                [b"LT", pairs @ ..] => (i64::min, pairs),
+                pairs => (|_, new| new, pairs),
+            };
+            for [score, member] in pairs.as_chunks().0 {
                 let score = number(score)?;
                 data.change(key, |entry| {
-                    let floor = entry.sorted.scores.get(*member).filter(|_| raise_only);
-                    entry.sorted.insert(floor.map_or(score, |floor| score.max(*floor)), member);
+                    let before = entry.sorted.scores.get(*member);
+                    entry.sorted.insert(before.map_or(score, |old| keep(*old, score)), member);
                 });
             }
         }

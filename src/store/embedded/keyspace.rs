@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 pub type Bytes = Vec<u8>;
 
 /// A key holds one of the three, and the scripts never mix them.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Entry {
     pub text: Option<Bytes>,
     pub hash: HashMap<Bytes, Bytes>,
@@ -14,7 +14,7 @@ pub struct Entry {
 }
 
 /// Every score that the scripts use is a whole number.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct SortedSet {
     pub scores: HashMap<Bytes, i64>,
     pub order: BTreeSet<(i64, Bytes)>,
@@ -34,9 +34,11 @@ impl SortedSet {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Keyspace {
     pub now_us: i64,
+    /// Messages that the last script published.
+    pub published: Vec<Bytes>,
     entries: BTreeMap<Bytes, Entry>,
     expiries: BTreeSet<(i64, Bytes)>,
 }
@@ -80,7 +82,7 @@ impl Keyspace {
     }
 
     #[cfg(test)]
-    pub fn keys(&self) -> impl Iterator<Item = &Bytes> {
-        self.entries.keys()
+    pub fn keys(&self) -> Vec<String> {
+        self.entries.keys().map(|key| String::from_utf8_lossy(key).into_owned()).collect()
     }
 }

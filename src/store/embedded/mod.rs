@@ -1,126 +1,116 @@
-//! The embedded back end: the same scripts, run in process over the commands that they use.
+//! The embedded back end: the same script, run in process over the commands that it uses.
 
 mod commands;
+mod interpreter;
 mod keyspace;
+mod messagepack;
 mod packing;
 
 use std::{
-    collections::HashMap,
+    future::ready,
     sync::{Arc, Mutex},
-    time::Instant,
+    time::Duration,
 };
 
-use mlua::{Function, Lua, LuaString, Variadic};
-use redis::Value;
+use futures_util::future::BoxFuture;
+use tokio::time::Instant;
 
-use self::keyspace::Keyspace;
-use super::{Result, StoreError, Wake, WakeSink, call::Call};
+pub use self::{interpreter::Interpreter, keyspace::Keyspace};
+use super::{
+    Result, Wake, WakeSink,
+    backend::{Backend, Connection, NodeId, Process, Refused, Replies},
+    batch::Call,
+    script::PROGRAM,
+};
 
-pub struct Embedded {
-    interpreter: Mutex<Interpreter>,
-    keyspace: Arc<Mutex<Keyspace>>,
+#[derive(Clone)]
+pub struct Embedded(Arc<Inner>);
+
+struct Inner {
+    state: Mutex<(Interpreter, Keyspace)>,
+    wakes: WakeSink,
     /// The wall clock is read once, so that a later step of it cannot end a lease early.
-    started: (Instant, i64),
-    /// Overrides the clock, in microseconds.
-    #[cfg(test)]
-    pub fixed_time: Mutex<Option<i64>>,
-}
-
-struct Interpreter {
-    lua: Lua,
-    compiled: HashMap<&'static str, Function>,
-}
-
-impl From<mlua::Error> for StoreError {
-    fn from(error: mlua::Error) -> Self {
-        Self::Failed(format!("the embedded store failed: {error}"))
-    }
+    clock: Mutex<(Instant, i64)>,
 }
 
 impl Embedded {
     pub fn open(wakes: WakeSink) -> Result<Self> {
-        let keyspace = Arc::new(Mutex::new(Keyspace::default()));
-        let lua = Lua::new();
-        let data = Arc::clone(&keyspace);
-        let call = lua.create_function(move |lua, words: Variadic<LuaString>| {
-            let words: Vec<Vec<u8>> = words.iter().map(|word| word.as_bytes().to_vec()).collect();
-            if let [command, _channel, message] = &words[..]
-                && command == b"PUBLISH"
-            {
-                Wake::decode(message).into_iter().for_each(&*wakes);
-                return Ok(mlua::Value::Integer(0));
-            }
-            let reply = commands::run(&mut data.lock().unwrap(), &words);
-            to_lua(lua, reply.ok_or_else(|| mlua::Error::runtime("unsupported command"))?)
-        })?;
-        lua.globals().set("redis", lua.create_table_from([("call", call)])?)?;
-        lua.globals().set("struct", packing::library(&lua)?)?;
-
-        Ok(Self {
-            interpreter: Mutex::new(Interpreter { lua, compiled: HashMap::new() }),
-            keyspace,
-            started: (Instant::now(), jiff::Timestamp::now().as_microsecond()),
-            #[cfg(test)]
-            fixed_time: Mutex::default(),
-        })
+        let state = Mutex::new((Interpreter::new(PROGRAM)?, Keyspace::default()));
+        let clock = Mutex::new((Instant::now(), jiff::Timestamp::now().as_microsecond()));
+        Ok(Self(Arc::new(Inner { state, wakes, clock })))
     }
 
-    /// Frees expired keys first. The index sweep makes sure that this happens every second.
-    pub fn run(&self, call: &Call) -> Result<Value> {
-        let Interpreter { lua, compiled } = &mut *self.interpreter.lock().unwrap();
-        self.keyspace.lock().unwrap().advance_to(self.now_us());
-        if !compiled.contains_key(call.script.name) {
-            // Redis's `#!lua` line becomes a comment.
-            let chunk = lua.load(format!("--{}", call.script.source)).set_name(call.script.name);
-            compiled.insert(call.script.name, chunk.into_function()?);
-        }
-        let strings = |words: &mut dyn Iterator<Item = &[u8]>| {
-            let words: mlua::Result<Vec<_>> = words.map(|word| lua.create_string(word)).collect();
-            lua.create_sequence_from(words?)
-        };
-        lua.globals().set("KEYS", strings(&mut call.keys())?)?;
-        lua.globals().set("ARGV", strings(&mut call.args())?)?;
-        Ok(from_lua(compiled[call.script.name].call(())?)?)
+    #[cfg(test)]
+    pub fn set_clock(&self, now_us: i64) {
+        *self.0.clock.lock().unwrap() = (Instant::now(), now_us);
     }
 
     #[cfg(test)]
     pub fn keys(&self) -> Vec<String> {
-        let mut keyspace = self.keyspace.lock().unwrap();
-        keyspace.advance_to(self.now_us());
-        keyspace.keys().map(|key| String::from_utf8_lossy(key).into_owned()).collect()
+        let (_, keyspace) = &mut *self.0.state.lock().unwrap();
+        keyspace.advance_to(self.0.now_us());
+        keyspace.keys()
     }
+}
 
+impl Inner {
     fn now_us(&self) -> i64 {
-        #[cfg(test)]
-        if let Some(fixed) = *self.fixed_time.lock().unwrap() {
-            return fixed;
-        }
-        self.started.1 + self.started.0.elapsed().as_micros() as i64
+        let (read_at, then_us) = *self.clock.lock().unwrap();
+        then_us + read_at.elapsed().as_micros() as i64
+    }
+
+    /// Frees expired keys first. The sweep makes sure that this happens every second.
+    fn run(&self, call: &Call) -> Result<Vec<Vec<u8>>> {
+        let (interpreter, keyspace) = &mut *self.state.lock().unwrap();
+        keyspace.advance_to(self.now_us());
+        let results = interpreter.run(keyspace, call);
+        let wakes = keyspace.published.drain(..).filter_map(|message| Wake::decode(&message));
+        wakes.for_each(&*self.wakes);
+        results
     }
 }
 
-fn to_lua(lua: &Lua, value: Value) -> mlua::Result<mlua::Value> {
-    Ok(match value {
-        Value::Int(number) => mlua::Value::Number(number as f64),
-        Value::BulkString(bytes) => mlua::Value::String(lua.create_string(bytes)?),
-        Value::Array(items) => {
-            let items: mlua::Result<Vec<_>> =
-                items.into_iter().map(|item| to_lua(lua, item)).collect();
-            mlua::Value::Table(lua.create_sequence_from(items?)?)
-        }
-        _ => mlua::Value::Boolean(false),
-    })
+impl Backend for Embedded {
+    fn primary(&self, _: usize) -> Result<NodeId> {
+        Ok(0)
+    }
+
+    fn connection(&self, _: NodeId) -> BoxFuture<'_, Result<Arc<dyn Connection>>> {
+        Box::pin(ready(Ok(Arc::clone(&self.0) as _)))
+    }
+
+    fn check(&self) -> BoxFuture<'_, Result<Vec<String>>> {
+        Box::pin(ready(Ok(Vec::new())))
+    }
+
+    fn overlap(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    fn kind(&self) -> &'static str {
+        "memory"
+    }
 }
 
-fn from_lua(value: mlua::Value) -> mlua::Result<Value> {
-    Ok(match value {
-        mlua::Value::Integer(number) => Value::Int(number),
-        mlua::Value::Number(number) => Value::Int(number as i64),
-        mlua::Value::String(text) => Value::BulkString(text.as_bytes().to_vec()),
-        mlua::Value::Table(table) => {
-            let items = table.sequence_values().map(|item| from_lua(item?));
-            Value::Array(items.collect::<mlua::Result<_>>()?)
-        }
-        _ => Value::Nil,
-    })
+impl Connection for Inner {
+    fn send(&self, calls: Vec<Call>, _: usize) -> BoxFuture<'_, Result<Replies>> {
+        let calls = calls.iter().map(|call| self.run(call).map_err(Refused::Failed)).collect();
+        Box::pin(async {
+            // An operation that takes many calls must not keep the thread to itself.
+            tokio::task::coop::consume_budget().await;
+            Ok(Replies { calls, replicas: 0 })
+        })
+    }
+
+    fn process(&self) -> Process {
+        Process::default()
+    }
+
+    fn may_grant(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_broken(&self) -> bool {
+        false
+    }
 }

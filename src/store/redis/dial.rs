@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use deadpool::managed::Manager as _;
 use redis::{
     AsyncConnectionConfig, Client, ConnectionAddr, ErrorKind, IntoConnectionInfo,
     RedisConnectionInfo, RedisError, RedisResult, TlsCertificates, aio::MultiplexedConnection,
@@ -21,6 +20,8 @@ pub struct Dialer {
     pub tls: bool,
     /// PEM. Without it, the system's roots.
     pub ca: Option<Vec<u8>>,
+    /// How long a reply may take.
+    pub patience: Duration,
 }
 
 impl Dialer {
@@ -45,10 +46,9 @@ impl Dialer {
     pub async fn connect(&self, address: &Address) -> RedisResult<MultiplexedConnection> {
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(TIMEOUT))
-            .set_response_timeout(Some(TIMEOUT))
+            .set_response_timeout(Some(self.patience))
             .set_pipeline_buffer_size(1024);
-        let info = self.client(address)?.get_connection_info().clone();
-        deadpool_redis::Manager::new_with_config(info, config)?.create().await
+        self.client(address)?.get_multiplexed_async_connection_with_config(&config).await
     }
 }
 

@@ -3,9 +3,9 @@
 use redis::{InfoDict, RedisResult, aio::MultiplexedConnection};
 
 use super::url::Address;
-use crate::store::{Result, StoreError, recovery::History};
+use crate::store::{Result, StoreError, backend::Process};
 
-const DENIED: &str = include_str!("../lua/denied.lua");
+const DENIED: &str = include_str!("denied.lua");
 
 /// What a primary must offer.
 pub struct Demands {
@@ -19,7 +19,7 @@ pub struct Demands {
 
 #[derive(Debug, Clone)]
 pub struct Facts {
-    pub history: History,
+    pub process: Process,
     /// Why this primary must make no new grants. Leases can still be renewed and released.
     pub unfit: Option<String>,
 }
@@ -55,7 +55,7 @@ impl Demands {
         } else {
             None
         };
-        Ok(Ok(Facts { history: history(field), unfit }))
+        Ok(Ok(Facts { process: process(field), unfit }))
     }
 
     fn check_kind(&self, address: &Address, field: impl Fn(&str) -> String) -> Result<()> {
@@ -82,14 +82,14 @@ impl Demands {
 
 /// `master_replid` also changes when the first replica attaches, but only a promotion leaves the
 /// old one in `master_replid2`.
-fn history(field: impl Fn(&str) -> String) -> History {
+fn process(field: impl Fn(&str) -> String) -> Process {
     let digest = |text: String| {
         let digest = sha1_smol::Sha1::from(text).digest().bytes();
         std::array::from_fn(|i| digest[i])
     };
     let promoted = field("master_replid2").bytes().any(|digit| digit != b'0');
-    History {
-        process: digest(field("run_id")),
+    Process {
+        id: digest(field("run_id")),
         promotion: if promoted { digest(field("master_replid")) } else { [0; 8] },
     }
 }

@@ -4,27 +4,35 @@
 //! call must never be sent twice behind the caller's back.
 
 mod dial;
+mod discovery;
 mod fitness;
+mod link;
 mod node;
-mod routes;
-mod session;
 mod subscriber;
 mod url;
-mod witnesses;
 
 use std::{
     sync::{Arc, Mutex},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use futures_util::future::{join_all, select_ok};
-use tokio::time::sleep;
+use futures_util::future::{BoxFuture, join_all, select_ok};
+use tokio::time::{Instant, sleep};
 
+pub use self::url::RedisUrl;
 use self::{
-    dial::Dialer, fitness::Demands, node::Node, routes::Routes, url::Topology, witnesses::Witnesses,
+    dial::Dialer,
+    discovery::Discovery,
+    fitness::Demands,
+    node::Node,
+    url::{Address, Topology},
 };
-pub use self::{session::Session, url::RedisUrl};
-use super::{Result, StoreError, WakeSink, layout::Layout};
+use super::{
+    Result, StoreError, WakeSink,
+    backend::{Backend, Connection, NodeId},
+    layout::Layout,
+    routes::{self, Routes},
+};
 
 const POLL_EVERY: Duration = Duration::from_millis(250);
 const INSPECT_EVERY: Duration = Duration::from_secs(1);
@@ -41,6 +49,8 @@ pub struct Redis {
     dialer: Dialer,
     demands: Arc<Demands>,
     routes: Routes,
+    /// Every node that has been a primary, by `NodeId`.
+    nodes: Mutex<Vec<Arc<Node>>>,
     /// What the last inspection found wrong.
     troubles: Mutex<Vec<String>>,
 }
@@ -54,7 +64,7 @@ impl Redis {
         wakes: WakeSink,
     ) -> Result<Arc<Self>> {
         let RedisUrl { topology, addresses, login, tls } = url;
-        let dialer = Dialer { login, tls, ca };
+        let dialer = Dialer { login, tls, ca, patience: link::patience(confirms) };
         dialer.client(&addresses[0]).map_err(|error| {
             StoreError::Unfit(format!("--redis-ca needs a rediss URL and a PEM file: {error}"))
         })?;
@@ -62,34 +72,38 @@ impl Redis {
             cluster: matches!(topology, Topology::Cluster),
             allow_eviction,
             confirms,
-            sample_key: layout.bucket_keys(0)[1].clone(),
+            sample_key: layout.sample_key().into(),
             channel: layout.channel.clone(),
         });
-        let (routes, witnesses) = match topology.clone() {
-            Topology::Single => (Routes::fixed(Node::new(&addresses[0], &dialer, &demands)), None),
+        let first = addresses[0].clone();
+        let (routes, discovery) = match topology.clone() {
+            Topology::Single => (Routes::fixed(0), None),
             Topology::Sentinel { primary_name, login } => {
                 let dialer = Dialer { login, ..dialer.clone() };
-                let witnesses = Witnesses::new(dialer, addresses, Some(primary_name));
-                (Routes::named_by("the Sentinels in --redis-url"), Some(witnesses))
+                let discovery = Discovery::new(dialer, addresses, Some(primary_name));
+                (Routes::named_by("the Sentinels in --redis-url"), Some(discovery))
             }
             Topology::Cluster => {
-                let witnesses = Witnesses::new(dialer.clone(), addresses, None);
-                (Routes::named_by("the Cluster's primaries"), Some(witnesses))
+                let discovery = Discovery::new(dialer.clone(), addresses, None);
+                (Routes::named_by("the Cluster's primaries"), Some(discovery))
             }
         };
-        let redis =
-            Arc::new(Self { topology, dialer, demands, routes, troubles: Mutex::default() });
+        let (nodes, troubles) = Default::default();
+        let redis = Arc::new(Self { topology, dialer, demands, routes, nodes, troubles });
+        if discovery.is_none() {
+            redis.number_of(&first);
+        }
 
-        if let Some(mut witnesses) = witnesses {
+        if let Some(mut discovery) = discovery {
             // The first answer of a Cluster names the nodes that vote in the second.
             for _ in 0..2 {
-                match redis.poll(&mut witnesses).await {
+                match redis.poll(&mut discovery).await {
                     Err(unfit @ StoreError::Unfit(_)) => return Err(unfit),
                     Err(error) => tracing::warn!("{error}"),
                     Ok(()) => {}
                 }
             }
-            tokio::spawn(Arc::clone(&redis).poll_forever(witnesses));
+            tokio::spawn(Arc::clone(&redis).poll_forever(discovery));
         }
         let troubles = redis.inspect().await;
         if let Some(unfit) = troubles.iter().find(|error| matches!(error, StoreError::Unfit(_))) {
@@ -101,50 +115,50 @@ impl Redis {
         Ok(redis)
     }
 
-    pub async fn session(&self, bucket: usize) -> Result<Session<'_>> {
-        let node = self.routes.primary(bucket)?;
-        let link = node.shared_link().await?;
-        Ok(Session { redis: self, bucket, node, link })
+    fn node(&self, id: NodeId) -> Arc<Node> {
+        Arc::clone(&self.nodes.lock().unwrap()[id])
     }
 
-    /// One primary that answers is enough: the locks of the other shards keep working.
-    pub async fn check(&self) -> Result<Vec<String>> {
-        let primaries = self.routes.primaries()?;
-        select_ok(primaries.iter().map(|node| Box::pin(node.ping()))).await?;
-        Ok(self.troubles.lock().unwrap().clone())
+    fn number_of(&self, address: &Address) -> NodeId {
+        let mut nodes = self.nodes.lock().unwrap();
+        nodes.iter().position(|node| node.address == *address).unwrap_or_else(|| {
+            nodes.push(Arc::new(Node::new(address, &self.dialer, &self.demands)));
+            nodes.len() - 1
+        })
     }
 
-    pub fn overlap(&self) -> Duration {
-        if matches!(self.topology, Topology::Single) { Duration::ZERO } else { routes::TRUST }
+    fn primaries(&self) -> Result<Vec<Arc<Node>>> {
+        Ok(self.routes.primaries()?.into_iter().map(|id| self.node(id)).collect())
     }
 
-    pub fn kind(&self) -> &'static str {
-        match self.topology {
-            Topology::Single => "redis",
-            Topology::Sentinel { .. } => "sentinel",
-            Topology::Cluster => "cluster",
-        }
-    }
-
-    async fn poll(&self, witnesses: &mut Witnesses) -> Result<()> {
+    async fn poll(&self, discovery: &mut Discovery) -> Result<()> {
         let asked = Instant::now();
-        self.routes.update(&witnesses.poll().await?, asked, |address| {
-            tracing::info!("using the Redis primary at {address}");
-            Node::new(address, &self.dialer, &self.demands)
-        });
+        let named = discovery.poll().await?;
+        let named: Vec<_> =
+            named.iter().map(|at| at.as_ref().map(|at| self.number_of(at))).collect();
+        let nodes = self.nodes.lock().unwrap().clone();
+        let before: Vec<_> = (0..nodes.len()).map(|id| self.routes.leads_to(id)).collect();
+        self.routes.update(named, asked);
+        for (id, node) in nodes.iter().enumerate() {
+            match (before[id], self.routes.leads_to(id)) {
+                (false, true) => tracing::info!("using the Redis primary at {}", node.address),
+                (_, false) => node.hang_up(),
+                (true, true) => {}
+            }
+        }
         Ok(())
     }
 
-    async fn poll_forever(self: Arc<Self>, mut witnesses: Witnesses) {
+    async fn poll_forever(self: Arc<Self>, mut discovery: Discovery) {
         loop {
             // Without answers the routes lapse, which `inspect` reports.
-            let _ = self.poll(&mut witnesses).await;
+            let _ = self.poll(&mut discovery).await;
             sleep(POLL_EVERY).await;
         }
     }
 
     async fn inspect(&self) -> Vec<StoreError> {
-        let primaries = match self.routes.primaries() {
+        let primaries = match self.primaries() {
             Ok(primaries) => primaries,
             Err(error) => return vec![error],
         };
@@ -171,6 +185,37 @@ impl Redis {
         }
         if now.is_empty() && !before.is_empty() {
             tracing::info!("Redis is healthy again");
+        }
+    }
+}
+
+impl Backend for Redis {
+    fn primary(&self, bucket: usize) -> Result<NodeId> {
+        self.routes.primary(bucket)
+    }
+
+    fn connection(&self, node: NodeId) -> BoxFuture<'_, Result<Arc<dyn Connection>>> {
+        Box::pin(async move { Ok(self.node(node).link().await? as _) })
+    }
+
+    /// One primary that answers is enough: the locks of the other shards keep working.
+    fn check(&self) -> BoxFuture<'_, Result<Vec<String>>> {
+        Box::pin(async {
+            let primaries = self.primaries()?;
+            select_ok(primaries.iter().map(|node| Box::pin(node.ping()))).await?;
+            Ok(self.troubles.lock().unwrap().clone())
+        })
+    }
+
+    fn overlap(&self) -> Duration {
+        if matches!(self.topology, Topology::Single) { Duration::ZERO } else { routes::TRUST }
+    }
+
+    fn kind(&self) -> &'static str {
+        match self.topology {
+            Topology::Single => "redis",
+            Topology::Sentinel { .. } => "sentinel",
+            Topology::Cluster => "cluster",
         }
     }
 }

@@ -15,7 +15,7 @@ impl Redis {
     /// Any primary will do, because a Cluster passes messages to all of its nodes.
     pub(super) async fn subscribe_forever(self: Arc<Self>, wakes: WakeSink) {
         for turn in 0.. {
-            if let Ok(primaries) = self.routes.primaries() {
+            if let Ok(primaries) = self.primaries() {
                 self.listen(&primaries[turn % primaries.len()].address, &wakes).await;
             }
             sleep(RECONNECT_AFTER).await;
@@ -35,7 +35,7 @@ impl Redis {
             std::future::ready(())
         });
         let stay_alive = async {
-            while self.routes.primaries().ok()?.iter().any(|node| node.address == *address) {
+            while self.primaries().ok()?.iter().any(|node| node.address == *address) {
                 sleep(PING_EVERY).await;
                 timeout(TIMEOUT, sink.ping::<redis::Value>()).await.ok()?.ok()?;
             }

@@ -1,0 +1,208 @@
+//! One method for each thing that can be done to a lock.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{
+    Result, Store,
+    batch::Request,
+    layout::Keys,
+    op::{self, Acquired, Ended, Looked, Operation, Refreshed, Renewed, Revoked},
+    recovery::Stamp,
+    run::Outcome as Ran,
+};
+use crate::lock::{
+    Claim, DoneMark, Grant, Kind, MAX_FENCE, Name, NotReleased, OnceId, Outcome, Refusal, Released,
+    Status, Token, TokenId,
+};
+
+/// The `retry_after_ms` of a lock that only its line keeps from the caller.
+const LINE_RETRY_MS: u64 = 100;
+
+/// One try within a request.
+#[derive(Debug, Clone, Copy)]
+pub struct Attempt {
+    /// Tells apart the requests that share a token. From 1 to 2^53.
+    pub request: u64,
+    pub received: Instant,
+    /// How long a refusal keeps the caller's place. 0 gives it up.
+    pub stay_ms: u64,
+    /// The request will try again.
+    pub waits: bool,
+    /// An earlier try of the request was put in line.
+    pub joined: bool,
+}
+
+#[derive(Debug)]
+pub enum Tried {
+    Granted(Grant),
+    Refused(Refusal),
+    /// In line. The head is told when to try again.
+    Queued(Option<Duration>),
+}
+
+fn nonzero(number: u64) -> Option<u64> {
+    (number > 0).then_some(number)
+}
+
+impl<'a> op::Acquire<'a> {
+    fn new(claim: &'a Claim, Attempt { request, stay_ms, waits, joined, .. }: Attempt) -> Self {
+        let (max_holders, min_hold) = match claim.kind {
+            Kind::Exclusive { min_hold_ms, .. } => (None, nonzero(min_hold_ms)),
+            Kind::Shared { limit } => (limit.or(Some(u32::MAX.into())), None),
+        };
+        Self {
+            token: claim.token.id(),
+            ttl: claim.ttl_ms,
+            owner: claim.owner.as_ref(),
+            max_holders,
+            min_hold,
+            once: claim.once().map(|once| &once.id),
+            remember: claim.once().map(|once| once.remember_ms),
+            stay: nonzero(stay_ms),
+            request: (waits || joined).then_some(request),
+            waits,
+            joined,
+        }
+    }
+}
+
+impl Store {
+    pub async fn acquire(&self, claim: &Claim, attempt: Attempt) -> Result<Tried> {
+        let acquire = op::Acquire::new(claim, attempt);
+        let needs_all = acquire.once.is_some() || acquire.max_holders.is_some() || attempt.joined;
+        // Taken before the call, so that a client's deadline never lies past the lease's end.
+        let waited_ms = attempt.received.elapsed().as_millis() as u64;
+        let Ran { reply, confirmed, stamp } = self.report(&claim.name, needs_all, &acquire).await?;
+        Ok(Tried::Refused(match reply {
+            Acquired::Granted(grant) => {
+                if confirmed.is_err() {
+                    Box::pin(self.retract(&claim.name, acquire.token, grant.fence, stamp)).await;
+                }
+                return confirmed.map(|()| Tried::Granted(Grant { waited_ms, ..grant }));
+            }
+            Acquired::AtHead(ms) => return Ok(Tried::Queued(Some(Duration::from_millis(ms)))),
+            Acquired::Queued => return Ok(Tried::Queued(None)),
+            Acquired::Held { blocked, holders, waiting } => {
+                let retry_after_ms = nonzero(blocked).unwrap_or(LINE_RETRY_MS);
+                Refusal::Held { holders, waiting, retry_after_ms }
+            }
+            Acquired::AlreadyDone(mark) => confirmed.map(|()| Refusal::AlreadyDone(mark))?,
+            Acquired::Recovering(retry_after_ms) => Refusal::Recovering { retry_after_ms },
+            Acquired::Lost => Refusal::Lost,
+            Acquired::SharedToken => Refusal::SharedToken,
+            Acquired::TooManyHolders => Refusal::TooManyHolders,
+        }))
+    }
+
+    /// Takes back a grant that replicas did not confirm, but only under the stamp that it was
+    /// made under. On another primary the same lease may be one that was confirmed and reported.
+    async fn retract(&self, name: &Name, token: TokenId, fence: u64, stamp: Stamp) {
+        let (bucket, keys) = (self.layout().bucket_of(name), Keys::All(name.clone()));
+        let request = Request::new(bucket, keys, &op::Retract { token, fence });
+        // If this fails, the lease runs out by itself.
+        let _ = self.batcher.run(Request { stamp: Some(stamp), ..request }).await;
+    }
+
+    /// None if the token holds nothing, or was revoked.
+    pub async fn renew(
+        &self,
+        name: &Name,
+        token: &Token,
+        ttl: Option<u64>,
+    ) -> Result<Option<Grant>> {
+        let ran = self.report(name, false, &op::Renew { token: token.id(), ttl }).await?;
+        match ran.reply {
+            Renewed::Granted(grant) => ran.confirmed.map(|()| Some(grant)),
+            Renewed::Lost => Ok(None),
+        }
+    }
+
+    pub async fn release(
+        &self,
+        name: &Name,
+        token: &Token,
+        outcome: Option<Outcome>,
+    ) -> Result<std::result::Result<Released, NotReleased>> {
+        let may_mark = outcome == Some(Outcome::Done);
+        let (bucket, keys) = (self.layout().bucket_of(name), self.keys_for(name, may_mark));
+        let release = op::Release { token: token.id(), outcome };
+        let ran = self.run(bucket, keys, &release, may_mark).await?;
+        match ran.reply {
+            Ended::Released(released) if released.marked => ran.confirmed.map(|()| Ok(released)),
+            Ended::Released(released) => Ok(Ok(released)),
+            Ended::Lost => Ok(Err(NotReleased::Lost)),
+            Ended::OutcomeNeeded => Ok(Err(NotReleased::OutcomeNeeded)),
+        }
+    }
+
+    /// Parks or frees the request's place, and with `take_back` ends the token's lease.
+    pub async fn abandon(
+        &self,
+        name: &Name,
+        token: TokenId,
+        request: u64,
+        stay_ms: u64,
+        take_back: bool,
+    ) -> Result<()> {
+        let abandon = op::Abandon { token, request, stay: nonzero(stay_ms), take_back };
+        self.on_lock(name, abandon).await.map(drop)
+    }
+
+    /// None if no holder has that fence. Many holders take many calls.
+    pub async fn revoke(
+        &self,
+        name: &Name,
+        fence: Option<u64>,
+        force: bool,
+    ) -> Result<Option<Status>> {
+        let mut left = (fence.unwrap_or(0), fence.unwrap_or(MAX_FENCE));
+        loop {
+            match self.on_lock(name, op::Revoke { lowest: left.0, highest: left.1, force }).await? {
+                Revoked::More { lowest, highest } => left = (lowest, highest),
+                Revoked::Revoked { count: 0, .. } if fence.is_some() => return Ok(None),
+                Revoked::Revoked { status, .. } => return Ok(Some(status)),
+            }
+        }
+    }
+
+    /// With `watch_ms`, changes of holders are published for that long.
+    pub async fn status(&self, name: &Name, watch_ms: Option<u64>) -> Result<Status> {
+        self.on_lock(name, op::GetStatus { watch: watch_ms }).await
+    }
+
+    /// Keeps the tokens' places for `stay_ms` more, and likewise the watch if `watched`.
+    pub async fn refresh(
+        &self,
+        name: &Name,
+        tokens: &[TokenId],
+        watched: bool,
+        stay_ms: u64,
+    ) -> Result<Refreshed> {
+        self.on_lock(name, op::Refresh { tokens, stay: stay_ms, watched }).await
+    }
+
+    pub async fn get_once(&self, name: &Name, once: &OnceId) -> Result<Option<DoneMark>> {
+        let ran = self.report(name, true, &op::GetOnce { once }).await?;
+        match ran.reply {
+            Looked::Done(mark) => ran.confirmed.map(|()| Some(mark)),
+            Looked::Unknown => Ok(None),
+        }
+    }
+
+    pub async fn forget_once(&self, name: &Name, once: &OnceId) -> Result<()> {
+        self.on_lock(name, op::ForgetOnce { once }).await.map(drop)
+    }
+
+    /// Runs an operation whose reply a client may rely on only once replicas have it.
+    async fn report<Op: Operation>(
+        &self,
+        name: &Name,
+        needs_all: bool,
+        operation: &Op,
+    ) -> Result<Ran<Op::Reply>> {
+        let keys = self.keys_for(name, needs_all);
+        self.run(self.layout().bucket_of(name), keys, operation, true).await
+    }
+}

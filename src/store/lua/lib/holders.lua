@@ -1,0 +1,130 @@
+-- A lock's leases: the exclusive one in its record, or the shared ones in a roster.
+local Keys = require('lib/keys')
+local Lease = require('lib/lease')
+
+local Holders = {}
+
+local function shared(lock, token)
+  local entry = require('lib/roster').get(lock, Keys.HOLDERS, token)
+  return entry and Lease.decode(entry, 1) or nil
+end
+
+-- The ownership check: the lease that this token holds, if any.
+function Holders.find(lock, token)
+  local lease = lock.exclusive
+  if lease then
+    return lease.token == token and lease.state ~= Lease.MIN_HOLD and lease or nil
+  end
+  return lock.shared_until > 0 and shared(lock, token) or nil
+end
+
+-- At most `count` leases with fences from `lowest` to `highest`, oldest grant first.
+function Holders.between(lock, lowest, highest, count)
+  local lease = lock.exclusive
+  if lease or lock.shared_until == 0 then
+    return { lease and lowest <= lease.fence and lease.fence <= highest and lease or nil }
+  end
+  local text = require('lib/number').text
+  local leases = require('lib/roster').range(
+    lock,
+    Keys.HOLDERS,
+    text(lowest),
+    text(highest),
+    'BYSCORE',
+    'LIMIT',
+    '0',
+    text(count)
+  )
+  for i, token in ipairs(leases) do
+    leases[i] = shared(lock, token)
+  end
+  return leases
+end
+
+function Holders.count(lock)
+  if lock.exclusive or lock.shared_until == 0 then
+    return lock.exclusive and 1 or 0
+  end
+  local Roster = require('lib/roster')
+  return Roster.count(lock, Keys.HOLDERS, Roster.ENDS)
+end
+
+-- The highest fence among the holders, or 0.
+function Holders.newest(lock)
+  if lock.exclusive or lock.shared_until == 0 then
+    return lock.exclusive and lock.exclusive.fence or 0
+  end
+  local Roster = require('lib/roster')
+  return Roster.score_at(lock, Keys.HOLDERS, Roster.RANKS, -1)
+end
+
+-- The time until this many of the present leases have ended.
+function Holders.until_ended(lock, count)
+  if count <= 0 then
+    return 0
+  elseif lock.exclusive then
+    return lock.exclusive.ends - lock.now
+  end
+  local Roster = require('lib/roster')
+  return Roster.score_at(lock, Keys.HOLDERS, Roster.ENDS, count - 1) - lock.now
+end
+
+-- The rule of exclusion: how long the present holders keep a request out; 0 if they admit it.
+function Holders.blocked_for(lock, max_holders)
+  local count = Holders.count(lock)
+  local may_stay = not lock.exclusive and max_holders > 0 and max_holders - 1 or 0
+  return Holders.until_ended(lock, count - may_stay)
+end
+
+function Holders.save(lock, lease)
+  if lease.max_holders == 0 then
+    lock.exclusive, lock.record_changed = lease, true
+  else
+    require('lib/roster').put(lock, Keys.HOLDERS, lease.token, Lease.encode(lease), lease.ends)
+    lock.shared_until, lock.shared_changed = math.max(lock.shared_until, lease.ends), true
+  end
+end
+
+function Holders.add(lock, lease)
+  Holders.save(lock, lease)
+  if lease.max_holders > 0 then
+    require('lib/roster').rank(lock, Keys.HOLDERS, lease.token, lease.fence)
+  end
+  lock.holders_changed = true
+end
+
+function Holders.remove(lock, lease)
+  if lease.max_holders == 0 then
+    lock.exclusive, lock.record_changed = nil, true
+  else
+    require('lib/roster').remove(lock, Keys.HOLDERS, lease.token)
+    lock.shared_changed = true
+  end
+  lock.holders_changed = true
+end
+
+-- The reply that tells a client of its lease.
+function Holders.report(lock, lease)
+  return {
+    granted = {
+      lease.fence,
+      lease.owner,
+      lease.max_holders,
+      Lease.left(lease, lock.now),
+      lease.ends,
+    },
+  }
+end
+
+-- A renewal or a safe retry. It never shortens a lease.
+function Holders.extend(lock, lease, ttl)
+  if lease.state == Lease.REVOKED then
+    return 'lost'
+  end
+  lease.ends = math.max(lease.ends, Lease.end_after(lock.now, ttl))
+  lease.reports = math.min(lease.reports + 1, Lease.MANY_REPORTS)
+  Holders.save(lock, lease)
+  return Holders.report(lock, lease)
+end
+
+return Holders

@@ -1,0 +1,47 @@
+-- One lease, as it is stored.
+--
+--   max_holders  0 for an exclusive lease, else the most holders that its request allowed
+--   reports      how many replies may have told a client of it; see ops/retract
+local Lease = { ACTIVE = 0, REVOKED = 1, MIN_HOLD = 2, MANY_REPORTS = 255 }
+
+local RECORD = '>c16BBdI6I6I6I6I6I4Hc0Hc0'
+
+function Lease.decode(record, from)
+  -- stylua: ignore
+  local token, state, reports, fence, granted, ends, ttl, min_hold, remember, max_holders,
+    owner, once = struct.unpack(RECORD, record, from)
+  return {
+    token = token,
+    state = state,
+    reports = reports,
+    fence = fence,
+    granted = granted,
+    ends = ends,
+    ttl = ttl,
+    min_hold = min_hold,
+    remember = remember,
+    max_holders = max_holders,
+    owner = owner,
+    once = once,
+  }
+end
+
+function Lease.encode(lease)
+  -- stylua: ignore
+  return struct.pack(
+    RECORD, lease.token, lease.state, lease.reports, lease.fence, lease.granted, lease.ends,
+    lease.ttl, lease.min_hold, lease.remember, lease.max_holders,
+    #lease.owner, lease.owner, #lease.once, lease.once
+  )
+end
+
+-- The clock is rounded down, so a length counts from the next millisecond and is never short.
+function Lease.end_after(start, length)
+  return start + 1 + length
+end
+
+function Lease.left(lease, now)
+  return lease.ends - now - 1
+end
+
+return Lease

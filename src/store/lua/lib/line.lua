@@ -1,0 +1,72 @@
+-- The line of waiters. A place belongs to a token, and names the request that last took it.
+local Holders = require('lib/holders')
+local Keys = require('lib/keys')
+local Roster = require('lib/roster')
+
+-- In place of a request: PARKED between two polls; CANCELLED after a release, when the place has
+-- no rank and stays only to tell its open request.
+local Line = { PARKED = 0, CANCELLED = -1 }
+
+local PLACE = '>dI4Hc0'
+-- A head that must wait longer than this hears of it from its server's next refresh.
+local SOON = 3000
+
+function Line.place_of(lock, token)
+  local entry = lock.line_until > 0 and Roster.get(lock, Keys.LINE, token)
+  if entry then
+    local request, max_holders, owner = struct.unpack(PLACE, entry)
+    return { request = request, max_holders = max_holders, owner = owner }
+  end
+end
+
+-- The first tokens in line.
+function Line.first(lock, count)
+  return lock.line_until > 0 and Roster.range(lock, Keys.LINE, '0', tostring(count - 1)) or {}
+end
+
+function Line.head(lock)
+  return Line.first(lock, 1)[1]
+end
+
+function Line.length(lock)
+  return lock.line_until > 0 and Roster.count(lock, Keys.LINE, Roster.RANKS) or 0
+end
+
+-- Writes a place, which then stays for this long. It keeps the rank that it has.
+function Line.keep(lock, token, place, length)
+  local entry = struct.pack(PLACE, place.request, place.max_holders, #place.owner, place.owner)
+  Roster.put(lock, Keys.LINE, token, entry, lock.now + length)
+  lock.line_until = math.max(lock.line_until, lock.now + length)
+  lock.line_changed, lock.line_grew = true, true
+end
+
+function Line.join(lock, token, place, length)
+  Roster.rank(lock, Keys.LINE, token, Roster.score_at(lock, Keys.LINE, Roster.RANKS, -1) + 1)
+  Line.keep(lock, token, place, length)
+end
+
+function Line.leave(lock, token)
+  lock.head_changed = lock.head_changed or lock.holders_changed or Line.head(lock) == token
+  Roster.remove(lock, Keys.LINE, token)
+  lock.line_changed = true
+end
+
+-- The head's token, and how long the holders keep it out.
+function Line.next_turn(lock)
+  local head = Line.head(lock)
+  if head then
+    return head, Holders.blocked_for(lock, Line.place_of(lock, head).max_holders)
+  end
+end
+
+-- Tells the head when to try. Nothing is granted on its behalf, because its server may be dead.
+function Line.wake_head(lock)
+  if not (lock.exclusive and lock.exclusive.ends - lock.now > SOON) then
+    local head, blocked = Line.next_turn(lock)
+    if head then
+      require('lib/wake').turn(lock, head, blocked)
+    end
+  end
+end
+
+return Line

@@ -1,0 +1,130 @@
+-- One lock for the length of one operation: open it, prune it, change it, commit it.
+--
+-- Its record says until when it has shared holders, a line and watchers (0 for none), and then
+-- holds the exclusive lease if there is one. A plain lock has nothing else, so the code of
+-- rosters is loaded only where a lock turns out to need it.
+local Bucket = require('lib/bucket')
+local Keys = require('lib/keys')
+local Lease = require('lib/lease')
+local text = require('lib/number').text
+
+local Lock = {}
+
+local HEADER = '>I6I6I6'
+
+local function busy_until(lock)
+  return math.max(lock.exclusive and lock.exclusive.ends or 0, lock.shared_until, lock.line_until)
+end
+
+function Lock.has_all_keys(lock)
+  return lock.bucket.key_count == Keys.ALL
+end
+
+-- Nil if the lock has rosters whose keys were not declared.
+function Lock.open(bucket, name)
+  local lock = {
+    bucket = bucket,
+    name = name,
+    now = bucket.batch.now,
+    exclusive = nil,
+    shared_until = 0,
+    line_until = 0,
+    watched_until = 0,
+    -- What `commit` must write.
+    record_changed = false,
+    shared_changed = false,
+    line_changed = false,
+    line_grew = false,
+    -- Whom `commit` must tell.
+    holders_changed = false,
+    head_changed = false,
+    was_listed = false,
+  }
+  local record = bucket.lock_record
+  if record then
+    local rest
+    lock.shared_until, lock.line_until, lock.watched_until, rest = struct.unpack(HEADER, record)
+    lock.exclusive = rest <= #record and Lease.decode(record, rest) or nil
+    lock.was_listed = busy_until(lock) > lock.now
+  end
+  if lock.shared_until + lock.line_until == 0 or Lock.has_all_keys(lock) then
+    return lock
+  end
+end
+
+-- Drops what has ended. False if some is left, so that no rule ever sees an ended entry.
+function Lock.prune(lock)
+  if lock.exclusive and lock.exclusive.ends <= lock.now then
+    lock.exclusive, lock.record_changed, lock.holders_changed = nil, true, true
+  end
+  local removed, more
+  if lock.shared_until > 0 then
+    removed, more = require('lib/roster').prune(lock, Keys.HOLDERS)
+    lock.shared_changed, lock.holders_changed = removed, removed or lock.holders_changed
+  end
+  if lock.line_until > 0 and not more then
+    removed, more = require('lib/roster').prune(lock, Keys.LINE)
+    lock.line_changed, lock.head_changed = removed, removed
+  end
+  return not more
+end
+
+-- Has changes of holders published for this long.
+function Lock.watch(lock, length)
+  if length and lock.now + length > lock.watched_until then
+    lock.watched_until, lock.record_changed = lock.now + length, true
+  end
+end
+
+local function save_record(lock, ends)
+  local key = Bucket.key(lock.bucket, Keys.RECORD)
+  if ends > lock.now then
+    local header = struct.pack(HEADER, lock.shared_until, lock.line_until, lock.watched_until)
+    local lease = lock.exclusive and Lease.encode(lock.exclusive) or ''
+    redis.call('SET', key, header .. lease, 'PXAT', text(ends))
+  else
+    redis.call('DEL', key)
+  end
+end
+
+local function save_index(lock, ends)
+  local bucket, key = lock.bucket, Bucket.key(lock.bucket, Keys.INDEX)
+  if ends <= lock.now then
+    redis.call('ZREM', key, lock.name)
+    return
+  end
+  if not lock.was_listed then
+    redis.call('ZADD', key, '0', lock.name)
+  end
+  if not lock.was_listed or ends > bucket.index_until then
+    bucket.index_until = math.max(bucket.index_until, ends)
+    redis.call('PEXPIREAT', key, text(bucket.index_until))
+  end
+  Bucket.save(bucket)
+end
+
+-- Writes what changed and sends the wake-ups.
+function Lock.commit(lock)
+  if not (lock.record_changed or lock.shared_changed or lock.line_changed) then
+    return
+  end
+  if lock.shared_changed then
+    lock.shared_until = require('lib/roster').set_expiry(lock, Keys.HOLDERS)
+  end
+  if lock.line_changed then
+    lock.line_until =
+      require('lib/roster').set_expiry(lock, Keys.LINE, not lock.line_grew and lock.line_until)
+  end
+  local ends = busy_until(lock)
+  save_record(lock, math.max(ends, lock.watched_until))
+  save_index(lock, ends)
+
+  if lock.line_until > 0 and (lock.holders_changed or lock.head_changed) then
+    require('lib/line').wake_head(lock)
+  end
+  if lock.holders_changed and lock.watched_until > lock.now then
+    require('lib/wake').holders_changed(lock)
+  end
+end
+
+return Lock

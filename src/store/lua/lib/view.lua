@@ -1,0 +1,49 @@
+-- A lock as others see it.
+local Holders = require('lib/holders')
+local Lease = require('lib/lease')
+local Line = require('lib/line')
+local text = require('lib/number').text
+
+local View = {}
+
+local HOLDERS_SHOWN, WAITERS_SHOWN, HIGHEST_FENCE = 100, 10, 2 ^ 53
+
+function View.holders(lock)
+  local holders = Holders.between(lock, 0, HIGHEST_FENCE, HOLDERS_SHOWN)
+  for i, lease in ipairs(holders) do
+    holders[i] = {
+      owner = lease.owner,
+      fence = lease.fence,
+      max_holders = lease.max_holders,
+      state = lease.state,
+      once = lease.once,
+      granted = lease.granted,
+      ends = lease.ends,
+      left = Lease.left(lease, lock.now),
+    }
+  end
+  return holders
+end
+
+-- Fences only grow, so the newest fence and the number of holders identify the set.
+function View.version(lock)
+  return text(Holders.newest(lock)) .. '-' .. text(Holders.count(lock))
+end
+
+function View.status(lock)
+  local next_up, holding = Line.first(lock, WAITERS_SHOWN), Holders.count(lock)
+  for i, token in ipairs(next_up) do
+    local place = Line.place_of(lock, token)
+    next_up[i] = { owner = place.owner, max_holders = place.max_holders }
+  end
+  return {
+    holding = holding,
+    holders = View.holders(lock),
+    waiting = Line.length(lock),
+    next = next_up,
+    version = View.version(lock),
+    first_end = holding > 0 and Holders.until_ended(lock, 1) or nil,
+  }
+end
+
+return View

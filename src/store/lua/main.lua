@@ -1,0 +1,62 @@
+-- Runs a batch of operations, each atomically and in order.
+--
+-- ARGV[1]    what the whole batch shares: see `Header` in batch/call.rs
+-- ARGV[2...] one request each, whose keys follow each other in KEYS
+-- Reply      for each request a status, and with 'ok' the operation's reply:
+--
+--   ok         it ran
+--   unchecked  the bucket has another stamp, so Redis may have lost writes; nothing changed
+--   all_keys   it needs more keys than it declared; nothing changed
+--   deferred   the batch has done enough work; nothing changed
+--   again      it has cleared away some expired entries, and more are left
+--   failed     it raised an error, which spoils no other operation
+local Bucket = require('lib/bucket')
+local Lock = require('lib/lock')
+
+-- Entries that a batch may read or remove beyond its operations' fixed cost.
+local MAX_WORK = 500
+
+local function on_lock(operation, bucket, name, args)
+  local lock = Lock.open(bucket, name)
+  if not lock then
+    return 'all_keys'
+  end
+  local reply = Lock.prune(lock) and operation(lock, args)
+  if reply == 'all_keys' then
+    return reply
+  end
+  Lock.commit(lock)
+  return reply and 'ok' or 'again', reply
+end
+
+-- An operation with no stamp is the one that makes it. One with no name is on the whole bucket.
+local function run(batch, path, first_key, key_count, stamp, name, args)
+  local bucket = Bucket.open(batch, first_key, key_count, name)
+  if stamp and stamp ~= bucket.stamp then
+    return 'unchecked'
+  elseif name then
+    return on_lock(require(path), bucket, name, args)
+  end
+  return 'ok', require(path)(bucket, args)
+end
+
+local batch = cmsgpack.unpack(ARGV[1])
+local time = redis.call('TIME')
+batch.now_us = time[1] * 1000000 + time[2]
+batch.now, batch.work = math.floor(batch.now_us / 1000), 0
+
+local results = {}
+for i = 2, #ARGV do
+  local ran, status, reply = true, 'deferred', nil
+  if batch.work < MAX_WORK then
+    ran, status, reply = pcall(run, batch, cmsgpack.unpack(ARGV[i]))
+  end
+  if not ran then
+    status, reply = 'failed', type(status) == 'table' and status.err or status
+  end
+  results[i - 1] = cmsgpack.pack(status, reply)
+end
+if batch.confirm then
+  Bucket.touch(KEYS[1])
+end
+return results

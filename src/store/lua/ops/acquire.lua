@@ -1,0 +1,115 @@
+-- Grants a lease, or refuses and keeps the caller's place in line.
+--
+-- Replies: granted, lost, shared_token, already_done, too_many_holders, at_head, queued,
+-- recovering, held
+local Bucket = require('lib/bucket')
+local Holders = require('lib/holders')
+local Lease = require('lib/lease')
+local Lock = require('lib/lock')
+
+-- The same as MAX_HOLDERS in lock/request.rs, which words the refusal.
+local MAX_HOLDERS = 200000
+
+local function retry(lock, lease, args)
+  if
+    lease.owner ~= args.owner
+    or lease.max_holders ~= args.max_holders
+    or lease.once ~= args.once
+  then
+    return 'shared_token'
+  end
+  return Holders.extend(lock, lease, args.ttl)
+end
+
+-- A refusal that waiting cannot change.
+local function final_refusal(lock, args)
+  local mark = args.once ~= '' and require('lib/marks').find(lock, args.once)
+  if mark then
+    return { already_done = mark }
+  elseif args.max_holders > 0 and Holders.count(lock) >= MAX_HOLDERS then
+    return 'too_many_holders'
+  end
+end
+
+local function grant(lock, args)
+  local lease = {
+    token = args.token,
+    state = Lease.ACTIVE,
+    reports = 1,
+    fence = Bucket.next_fence(lock.bucket),
+    granted = lock.now,
+    ends = Lease.end_after(lock.now, args.ttl),
+    ttl = args.ttl,
+    min_hold = args.min_hold or 0,
+    remember = args.remember or 0,
+    max_holders = args.max_holders,
+    owner = args.owner,
+    once = args.once,
+  }
+  Holders.add(lock, lease)
+  return Holders.report(lock, lease)
+end
+
+local function keep_place(lock, args, place)
+  local Line = require('lib/line')
+  -- Of two requests with one token, only the newer decides about the place.
+  if args.joined and place and place.request ~= args.request and place.request ~= Line.PARKED then
+    return
+  elseif args.stay then
+    local request = args.waits and args.request or Line.PARKED
+    local write = place and Line.keep or Line.join
+    write(
+      lock,
+      args.token,
+      { request = request, max_holders = args.max_holders, owner = args.owner },
+      args.stay
+    )
+  elseif place then
+    Line.leave(lock, args.token)
+  end
+end
+
+local function refuse(lock, args, paused, blocked, is_next)
+  if args.waits then
+    -- Only the head needs a timer: the others are told when they become the head.
+    return is_next and { at_head = math.max(paused, blocked) } or 'queued'
+  elseif paused > 0 then
+    return { recovering = paused }
+  end
+  local holders, waiting = require('lib/view').holders(lock), require('lib/line').length(lock)
+  return { held = { blocked = blocked, holders = holders, waiting = waiting } }
+end
+
+return function(lock, args)
+  args.owner, args.once, args.max_holders = args.owner or '', args.once or '', args.max_holders or 0
+  local lease = Holders.find(lock, args.token)
+  if lease then
+    return retry(lock, lease, args)
+  end
+
+  local Line = lock.line_until > 0 and require('lib/line')
+  local place = Line and Line.place_of(lock, args.token)
+  if place and place.request == Line.CANCELLED then
+    if args.joined then
+      return 'lost'
+    end
+    Line.leave(lock, args.token)
+    place = nil
+  end
+
+  local paused, blocked =
+    Bucket.paused_for(lock.bucket), Holders.blocked_for(lock, args.max_holders)
+  local is_next = (Line and Line.head(lock) or args.token) == args.token
+  local reply = final_refusal(lock, args)
+    or (paused == 0 and blocked == 0 and is_next and grant(lock, args))
+  if reply then
+    if place then
+      Line.leave(lock, args.token)
+    end
+    return reply
+  elseif args.stay and not Lock.has_all_keys(lock) then
+    return 'all_keys'
+  end
+  keep_place(lock, args, place)
+  return refuse(lock, args, paused, blocked, is_next)
+end

@@ -1,0 +1,64 @@
+-- Ends the token's lease, or takes the token out of the line.
+--
+-- Replies: released, lost, outcome_needed
+local Holders = require('lib/holders')
+local Lease = require('lib/lease')
+local Lock = require('lib/lock')
+
+-- How long a released place stays to tell its open request.
+local NOTICE = 5000
+
+local function cancel_place(lock, token)
+  local Line = require('lib/line')
+  local place = Line.place_of(lock, token)
+  if place and place.request ~= Line.CANCELLED then
+    Line.leave(lock, token)
+    if place.request ~= Line.PARKED then
+      Line.keep(lock, token, { request = Line.CANCELLED, max_holders = 0, owner = '' }, NOTICE)
+      require('lib/wake').turn(lock, token, 0)
+    end
+  end
+end
+
+local function mark_done(lock, lease)
+  local ends = Lease.end_after(lock.now, lease.remember)
+  local mark = {
+    once = lease.once,
+    fence = lease.fence,
+    finished = lock.now,
+    ends = ends,
+    owner = lease.owner,
+  }
+  require('lib/marks').add(lock, mark)
+end
+
+return function(lock, args)
+  local lease = Holders.find(lock, args.token)
+  if not lease then
+    cancel_place(lock, args.token)
+    return 'lost'
+  elseif lease.once ~= '' and not args.outcome then
+    return 'outcome_needed'
+  end
+
+  local marked = lease.once ~= '' and args.outcome == 'done'
+  if marked and not Lock.has_all_keys(lock) then
+    return 'all_keys'
+  elseif marked then
+    mark_done(lock, lease)
+  end
+
+  local hold_until = Lease.end_after(lease.granted, lease.min_hold)
+  if
+    lease.min_hold > 0
+    and hold_until > lock.now
+    and args.outcome ~= 'failed'
+    and lease.state == Lease.ACTIVE
+  then
+    lease.state, lease.ends, lock.head_changed = Lease.MIN_HOLD, hold_until, true
+    Holders.save(lock, lease)
+  else
+    Holders.remove(lock, lease)
+  end
+  return { released = { lease.fence, math.max(lock.now - lease.granted, 0), marked } }
+end

@@ -1,0 +1,16 @@
+-- Withdraws one report of a lease that replicas did not confirm. The lease goes with its last
+-- report, so one that a retry or a renewal may have reported stays.
+--
+-- Reply: ok
+local Holders = require('lib/holders')
+local Lease = require('lib/lease')
+
+return function(lock, args)
+  local lease = Holders.find(lock, args.token)
+  if lease and lease.fence == args.fence and lease.reports < Lease.MANY_REPORTS then
+    lease.reports = lease.reports - 1
+    local write = lease.reports == 0 and Holders.remove or Holders.save
+    write(lock, lease)
+  end
+  return 'ok'
+end

@@ -1,0 +1,26 @@
+-- Revokes the leases with fences from `lowest` to `highest`, a bounded number at a time.
+--
+-- Replies: revoked; more, with the fences that are left
+local Holders = require('lib/holders')
+local Lease = require('lib/lease')
+local View = require('lib/view')
+
+local AT_ONCE = 200
+
+return function(lock, args)
+  -- Leases granted while the rest are revoked are left alone.
+  local highest = math.min(args.highest, Holders.newest(lock))
+  local leases = Holders.between(lock, args.lowest, highest, AT_ONCE)
+  for _, lease in ipairs(leases) do
+    if args.force then
+      Holders.remove(lock, lease)
+    elseif lease.state == Lease.ACTIVE then
+      lease.state = Lease.REVOKED
+      Holders.save(lock, lease)
+    end
+  end
+  if #leases == AT_ONCE then
+    return { more = { lowest = leases[AT_ONCE].fence + 1, highest = highest } }
+  end
+  return { revoked = { count = #leases, status = View.status(lock) } }
+end

@@ -1,0 +1,125 @@
+//! The operations on one lock. Lengths of time are in milliseconds.
+
+use serde::Deserialize;
+use serde_bytes::ByteArray;
+
+use super::{Done, operation};
+use crate::lock::{DoneMark, Grant, Holder, OnceId, Outcome, Owner, Released, Status, TokenId};
+
+operation!("acquire", Grant, Acquire<'a> {
+    token: TokenId,
+    ttl: u64,
+    owner: Option<&'a Owner>,
+    /// None for an exclusive lease.
+    max_holders: Option<u64>,
+    min_hold: Option<u64>,
+    once: Option<&'a OnceId>,
+    remember: Option<u64>,
+    /// How long a refused caller keeps its place. None gives it up.
+    stay: Option<u64>,
+    /// Tells apart the requests that share a token.
+    request: Option<u64>,
+    /// The request will try again.
+    waits: bool,
+    /// An earlier try of the request was put in line.
+    joined: bool,
+} -> Acquired);
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Acquired {
+    Granted(Grant),
+    Lost,
+    SharedToken,
+    AlreadyDone(DoneMark),
+    TooManyHolders,
+    /// First in line, and blocked for so long.
+    AtHead(u64),
+    Queued,
+    Recovering(u64),
+    Held {
+        blocked: u64,
+        holders: Vec<Holder>,
+        waiting: u64,
+    },
+}
+
+operation!("renew", Urgent, Renew {
+    token: TokenId,
+    /// None for the length asked for at acquire.
+    ttl: Option<u64>,
+} -> Renewed);
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Renewed {
+    Granted(Grant),
+    Lost,
+}
+
+operation!("release", Urgent, Release { token: TokenId, outcome: Option<Outcome> } -> Ended);
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ended {
+    Released(Released),
+    Lost,
+    OutcomeNeeded,
+}
+
+operation!("abandon", Urgent, Abandon {
+    token: TokenId,
+    request: u64,
+    /// How long the request's place stays. None frees it.
+    stay: Option<u64>,
+    /// No client knows the token, so its lease goes too.
+    take_back: bool,
+} -> Done);
+
+operation!("retract", Urgent, Retract { token: TokenId, fence: u64 } -> Done);
+
+operation!("revoke", Ordinary, Revoke {
+    lowest: u64,
+    highest: u64,
+    /// Frees the lock now.
+    force: bool,
+} -> Revoked);
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Revoked {
+    Revoked { count: u64, status: Status },
+    More { lowest: u64, highest: u64 },
+}
+
+operation!("status", Ordinary, GetStatus {
+    /// How long changes of holders are published.
+    watch: Option<u64>,
+} -> Status);
+
+operation!("refresh", Urgent, Refresh<'a> {
+    tokens: &'a [TokenId],
+    /// How long their places stay, and the watch if there is one.
+    stay: u64,
+    watched: bool,
+} -> Refreshed);
+
+#[derive(Debug, Deserialize)]
+pub struct Refreshed {
+    pub without_place: Vec<ByteArray<16>>,
+    /// With how long it is blocked.
+    pub head: Option<(ByteArray<16>, u64)>,
+    /// Only for a watched lock.
+    pub version: Option<String>,
+}
+
+operation!("get_once", Ordinary, GetOnce<'a> { once: &'a OnceId } -> Looked);
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Looked {
+    Done(DoneMark),
+    Unknown,
+}
+
+operation!("forget_once", Ordinary, ForgetOnce<'a> { once: &'a OnceId } -> Done);

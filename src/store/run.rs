@@ -1,0 +1,130 @@
+//! Runs a typed operation under its bucket's stamp.
+
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
+
+use tokio::time::Instant;
+
+use super::{
+    Result, Store, StoreError,
+    batch::{Answer, Ran, Request},
+    layout::Keys,
+    op::Operation,
+    recovery::Stamp,
+    unreadable,
+};
+use crate::lock::Name;
+
+pub struct Outcome<Reply> {
+    pub reply: Reply,
+    /// Whether `--min-replicas` hold what the reply tells of, if that was asked.
+    pub confirmed: Result<()>,
+    /// The stamp that the operation ran under.
+    pub stamp: Stamp,
+}
+
+impl Request {
+    pub(super) fn new<Op: Operation>(bucket: usize, keys: Keys, operation: &Op) -> Self {
+        let mut args = Vec::with_capacity(128);
+        operation.write(&mut args);
+        let (path, urgency) = (Op::PATH, Op::URGENCY);
+        Self { path, urgency, bucket, keys, stamp: None, args, needs_replicas: false }
+    }
+}
+
+impl Ran {
+    pub(super) fn read<Op: Operation>(&self) -> Result<Op::Reply> {
+        rmp_serde::from_slice(&self.reply).map_err(|_| unreadable())
+    }
+}
+
+impl Store {
+    pub(super) async fn on_bucket<Op: Operation>(
+        &self,
+        bucket: usize,
+        op: Op,
+    ) -> Result<Op::Reply> {
+        Ok(self.run(bucket, Keys::Bucket, &op, false).await?.reply)
+    }
+
+    pub(super) async fn on_lock<Op: Operation>(&self, name: &Name, op: Op) -> Result<Op::Reply> {
+        Ok(self
+            .run(self.layout().bucket_of(name), Keys::All(name.clone()), &op, false)
+            .await?
+            .reply)
+    }
+
+    /// The fewest keys that are likely to do.
+    pub(super) fn keys_for(&self, name: &Name, needs_all: bool) -> Keys {
+        match needs_all || self.contended.lately(name) {
+            true => Keys::All(name.clone()),
+            false => Keys::Plain(name.clone()),
+        }
+    }
+
+    pub(super) async fn run<Op: Operation>(
+        &self,
+        bucket: usize,
+        keys: Keys,
+        operation: &Op,
+        needs_replicas: bool,
+    ) -> Result<Outcome<Op::Reply>> {
+        let started = Instant::now();
+        let outcome = async {
+            let mut known = self.recovery.stamp(bucket);
+            for _ in 0..3 {
+                let stamp = match known.take() {
+                    Some(stamp) => stamp,
+                    None => Box::pin(self.check_stamp(bucket)).await?,
+                };
+                let request = Request::new(bucket, keys.clone(), operation);
+                let request = Request { stamp: Some(stamp), needs_replicas, ..request };
+                if let Answer::Ran(ran) = self.batcher.run(request).await? {
+                    if let Some(name) = keys.name().filter(|_| ran.widened) {
+                        self.contended.note(name);
+                    }
+                    return Ok(Outcome {
+                        reply: ran.read::<Op>()?,
+                        confirmed: ran.confirmed,
+                        stamp,
+                    });
+                }
+            }
+            Err(StoreError::Failed("Redis keeps losing data".into()))
+        }
+        .await;
+        let ok = outcome.as_ref().is_ok_and(|ran| !needs_replicas || ran.confirmed.is_ok());
+        self.metrics.record(started.elapsed(), ok);
+        outcome
+    }
+}
+
+/// The locks that needed all their keys in the last second or so, which saves each of their
+/// operations a round trip. A collision costs only a few needless keys.
+pub struct Contended {
+    started: Instant,
+    until_second: Vec<AtomicU64>,
+}
+
+impl Contended {
+    pub fn new() -> Self {
+        let until_second = (0..4096).map(|_| AtomicU64::new(0)).collect();
+        Self { started: Instant::now(), until_second }
+    }
+
+    fn note(&self, name: &Name) {
+        self.slot(name).store(self.started.elapsed().as_secs() + 2, Relaxed);
+    }
+
+    fn lately(&self, name: &Name) -> bool {
+        let until = self.slot(name).load(Relaxed);
+        until > 0 && until > self.started.elapsed().as_secs()
+    }
+
+    fn slot(&self, name: &Name) -> &AtomicU64 {
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(name);
+        &self.until_second[hash as usize % self.until_second.len()]
+    }
+}

@@ -1,0 +1,57 @@
+//! Clears away what has expired and that Redis would not free by itself, or not gently.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
+
+use super::{Result, Store, layout::Keys, op};
+use crate::lock::Name;
+
+const SWEEP_EVERY: Duration = Duration::from_secs(1);
+const NAMES_AT_ONCE: usize = 16;
+const NAMES_AT_ONCE_WHEN_STALE: usize = 256;
+
+impl Store {
+    /// Each call also checks its bucket's stamp, so a quiet bucket begins its recovery pause on
+    /// time. Buckets tick together to share calls, but none waits for another.
+    pub(super) async fn sweep_forever(&self) {
+        let start = Instant::now() + SWEEP_EVERY;
+        join_all(self.layout().buckets().map(async |bucket| {
+            let (mut ticks, mut after) = (interval_at(start, SWEEP_EVERY), None);
+            ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+            loop {
+                ticks.tick().await;
+                // The back end reports outages.
+                let _ =
+                    tokio::join!(biased; self.sweep_index(bucket, &mut after), self.drain(bucket));
+            }
+        }))
+        .await;
+    }
+
+    /// Goes on for as long as a quarter of the names have expired, as Redis does with its keys.
+    pub(super) async fn sweep_index(&self, bucket: usize, after: &mut Option<Name>) -> Result<()> {
+        let mut count = NAMES_AT_ONCE;
+        loop {
+            let names = self.names(bucket, "", after.as_ref(), count).await?;
+            *after = names.get(count - 1).cloned();
+            if names.is_empty() {
+                return Ok(());
+            }
+            let (keys, unlist) = (Keys::Records(names.clone()), op::Unlist { names: &names });
+            let expired = self.run(bucket, keys, &unlist, false).await?.reply;
+            if after.is_none() || expired * 4 < count {
+                return Ok(());
+            }
+            count = NAMES_AT_ONCE_WHEN_STALE;
+        }
+    }
+
+    async fn drain(&self, bucket: usize) -> Result<()> {
+        for name in self.on_bucket(bucket, op::LargeRosters {}).await? {
+            self.on_lock(&name, op::Drain {}).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,174 @@
+//! Reply bodies. Modes and states are plain strings, so that a client survives new ones.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::lock::{self, Grant, LeaseState, Name, Token};
+
+/// One holder's grant of a lock. Count on it until `the time you sent the request + waited_ms +
+/// ttl_ms`, by your own monotonic clock.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Lease {
+    #[schema(example = "nightly-report")]
+    pub name: String,
+    /// The secret that renews and releases this lease.
+    #[schema(value_type = String, example = "6f1c0e5d2b7a48c39d04e8f1a2b3c4d5")]
+    pub token: Token,
+    /// Higher than the fence of every earlier grant of this lock. Below 2^53.
+    #[schema(example = 1798167600000123_i64)]
+    pub fence: u64,
+    #[schema(example = "web-1")]
+    pub owner: Option<String>,
+    /// `exclusive` or `shared`.
+    #[schema(example = "exclusive")]
+    pub mode: String,
+    /// The time left.
+    #[schema(example = 30000)]
+    pub ttl_ms: u64,
+    /// The end by the store's clock. For people: do not compare it with your own clock.
+    #[schema(value_type = String, format = DateTime, example = "2026-12-25T03:00:30Z")]
+    pub expires_at: Timestamp,
+    /// From the receipt of the request until `ttl_ms` was measured. 0 on renew.
+    #[schema(example = 0)]
+    pub waited_ms: u64,
+}
+
+/// A lease that has been given back.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Released {
+    #[schema(example = "nightly-report")]
+    pub name: String,
+    #[schema(example = 1798167600000123_i64)]
+    pub fence: u64,
+    /// From the grant to the release.
+    #[schema(example = 1250)]
+    pub held_ms: u64,
+}
+
+/// A lease as others see it.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Holder {
+    #[schema(example = "web-1")]
+    pub owner: Option<String>,
+    #[schema(example = 1798167600000123_i64)]
+    pub fence: u64,
+    /// `exclusive` or `shared`.
+    #[schema(example = "exclusive")]
+    pub mode: String,
+    /// `active`, `revoked` or `min_hold`.
+    #[schema(example = "active")]
+    pub state: String,
+    #[schema(example = "2026-12-25")]
+    pub once: Option<String>,
+    #[schema(value_type = String, format = DateTime, example = "2026-12-25T03:00:00Z")]
+    pub acquired_at: Timestamp,
+    #[schema(value_type = String, format = DateTime, example = "2026-12-25T03:00:30Z")]
+    pub expires_at: Timestamp,
+    /// The time left.
+    #[schema(example = 28750)]
+    pub ttl_ms: u64,
+}
+
+/// A place in line.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Waiter {
+    #[schema(example = "web-2")]
+    pub owner: Option<String>,
+    /// `exclusive` or `shared`.
+    #[schema(example = "exclusive")]
+    pub mode: String,
+}
+
+/// Who holds a lock and who waits for it.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct LockStatus {
+    #[schema(example = "nightly-report")]
+    pub name: String,
+    pub held: bool,
+    /// The number of holders.
+    #[schema(example = 1)]
+    pub holding: u64,
+    /// The first hundred holders, oldest grant first.
+    pub holders: Vec<Holder>,
+    /// The number of places in line.
+    #[schema(example = 1)]
+    pub waiting: u64,
+    /// The first ten in line.
+    pub next: Vec<Waiter>,
+    /// Opaque. It changes with the set of holders, not with renewals or waiters.
+    #[schema(example = "1798167600000123-1")]
+    pub version: String,
+}
+
+/// The record that a once ID is done.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct DoneMark {
+    #[schema(example = "2026-12-25")]
+    pub id: String,
+    #[schema(example = "web-1")]
+    pub owner: Option<String>,
+    #[schema(example = 1798167600000123_i64)]
+    pub fence: u64,
+    #[schema(value_type = String, format = DateTime, example = "2026-12-25T03:00:01.25Z")]
+    pub finished_at: Timestamp,
+    /// When it is forgotten.
+    #[schema(value_type = String, format = DateTime, example = "2026-12-26T03:00:01.25Z")]
+    pub expires_at: Timestamp,
+}
+
+impl Lease {
+    pub fn new(name: &Name, token: Token, grant: Grant) -> Self {
+        let Grant { fence, owner, mode, ttl_ms, ends: expires_at, waited_ms } = grant;
+        let (name, mode) = (name.as_str().into(), mode.as_str().into());
+        Self { name, token, fence, owner, mode, ttl_ms, expires_at, waited_ms }
+    }
+}
+
+impl Released {
+    pub fn new(name: &Name, released: lock::Released) -> Self {
+        Self { name: name.as_str().into(), fence: released.fence, held_ms: released.held_ms }
+    }
+}
+
+impl LockStatus {
+    pub fn new(name: &Name, status: lock::Status) -> Self {
+        let waiter =
+            |next: lock::Waiter| Waiter { owner: next.owner, mode: next.mode.as_str().into() };
+        Self {
+            name: name.as_str().into(),
+            held: status.holding > 0,
+            holding: status.holding,
+            holders: status.holders.into_iter().map(Holder::from).collect(),
+            waiting: status.waiting,
+            next: status.next.into_iter().map(waiter).collect(),
+            version: status.version,
+        }
+    }
+}
+
+impl From<lock::Holder> for Holder {
+    fn from(holder: lock::Holder) -> Self {
+        let state = match holder.state {
+            LeaseState::Active => "active",
+            LeaseState::Revoked => "revoked",
+            LeaseState::MinHold => "min_hold",
+        };
+        Self {
+            owner: holder.owner,
+            fence: holder.fence,
+            mode: holder.mode.as_str().into(),
+            state: state.into(),
+            once: holder.once,
+            acquired_at: holder.granted,
+            expires_at: holder.ends,
+            ttl_ms: holder.ttl_ms,
+        }
+    }
+}
+
+impl From<lock::DoneMark> for DoneMark {
+    fn from(lock::DoneMark { once, owner, fence, finished, ends }: lock::DoneMark) -> Self {
+        Self { id: once, owner, fence, finished_at: finished, expires_at: ends }
+    }
+}
