@@ -9,6 +9,8 @@ mod lock;
 mod metrics;
 mod server;
 mod service;
+#[cfg(test)]
+mod simulation;
 mod store;
 mod wire;
 

@@ -3,7 +3,6 @@
 use super::{
     checks::broken,
     history::{Action::*, Answer::*, *},
-    site::Fault,
 };
 
 const TAKE: Action = Acquire { keeps_place: false };
@@ -30,7 +29,7 @@ fn of<const N: usize>(turns: [Turn; N]) -> History {
 
 fn after_a_failover(history: History) -> History {
     let episode =
-        Episode { fault: Fault::KillPrimary, span: 0..1_000, loss: Loss::UnconfirmedWrites };
+        Episode { fault: "failover".into(), span: 0..1_000, loss: Loss::UnconfirmedWrites };
     History { episodes: vec![episode], ..history }
 }
 
@@ -38,7 +37,7 @@ fn after_a_failover(history: History) -> History {
 fn exclusion() {
     let (first, second) = (turn([(0, TAKE, lease(1, 100))]), turn([(50, TAKE, lease(2, 150))]));
     assert_eq!(verdict(&after_a_failover(of([first.clone(), second.clone()]))), ["Exclusion"]);
-    let with = |seats, turn: &Turn| Turn { seats: Some(seats), ..turn.clone() };
+    let with = |max_holders, turn: &Turn| Turn { max_holders: Some(max_holders), ..turn.clone() };
     assert_eq!(verdict(&of([first.clone(), with(9, &second)])), ["Exclusion"]);
     assert_eq!(verdict(&of([with(1, &first), with(1, &second)])), ["Exclusion"]);
     assert_eq!(verdict(&of([with(2, &first), with(2, &second)])), [""; 0]);
@@ -113,4 +112,9 @@ fn no_leaks() {
         verdict(&History { leftovers: vec!["key".into()], ..History::default() }),
         ["No leaks"]
     );
+}
+
+#[test]
+fn progress() {
+    assert_eq!(verdict(&History { stuck: true, ..History::default() }), ["Progress"]);
 }

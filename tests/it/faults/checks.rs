@@ -10,7 +10,7 @@ use super::{
 type Verdict = Result<(), String>;
 type Check = fn(&History) -> Verdict;
 
-const CHECKS: [(&str, Check); 8] = [
+const CHECKS: [(&str, Check); 9] = [
     ("Exclusion", exclusion),
     ("Ownership", ownership),
     ("Fence", fence),
@@ -19,6 +19,7 @@ const CHECKS: [(&str, Check); 8] = [
     ("Once", once),
     ("No guessing", no_guessing),
     ("No leaks", no_leaks),
+    ("Progress", progress),
 ];
 
 /// The promises that the history breaks, each with its first evidence.
@@ -36,8 +37,8 @@ fn exclusion(history: &History) -> Verdict {
         let mut active: Vec<(u64, &Turn)> = Vec::new();
         for (span, turn) in holds {
             active.retain(|(end, other)| *end > span.start && !std::ptr::eq(*other, turn));
-            if active.len() >= turn.seats.unwrap_or(1)
-                || active.iter().any(|(_, other)| other.seats.is_none())
+            if active.len() >= turn.max_holders.unwrap_or(1)
+                || active.iter().any(|(_, other)| other.max_holders.is_none())
             {
                 return Err(format!("{turn:?} overlaps {active:?}"));
             }
@@ -69,7 +70,7 @@ fn fence(history: &History) -> Verdict {
             }
             asked_last = asked_last.filter(|lower| lower.began() > turn.began()).or(Some(turn));
         }
-        let exclusive = turns.iter().filter(|turn| turn.seats.is_none());
+        let exclusive = turns.iter().filter(|turn| turn.max_holders.is_none());
         let mut holds: Vec<_> = exclusive
             .flat_map(|turn| turn.holds())
             .map(|(span, fence)| (span.start, fence))
@@ -217,4 +218,12 @@ fn no_guessing(history: &History) -> Verdict {
 
 fn no_leaks(history: &History) -> Verdict {
     history.leftovers.first().map_or(Ok(()), |key| Err(format!("{key} is still stored")))
+}
+
+fn progress(history: &History) -> Verdict {
+    if history.stuck {
+        Err("a client got nothing after the faults had healed".into())
+    } else {
+        Ok(())
+    }
 }

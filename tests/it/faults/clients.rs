@@ -1,70 +1,137 @@
-//! The workload.
+//! The workload, for real servers and for the simulation alike.
 
 use std::{
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
     },
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use rand::{RngExt, SeedableRng, rngs::StdRng};
-use reqwest::Method;
+use fastrand::Rng;
+use serde_json::{Value, json};
+use tokio::{task::JoinSet, time::timeout};
 
 use super::history::{Action, Answer, Call, Turn};
-use crate::support::{api::lock_path, *};
 
 pub const TTL_MS: u64 = 1_000;
 pub const KEEP_PLACE_MS: u64 = 2_000;
 pub const REMEMBER_MS: u64 = 4_000;
 const WAIT_MS: u64 = 500;
 const TIMEOUT: Duration = Duration::from_millis(1_500);
+/// How long every client has to be granted something, once all faults have healed.
+const PATIENCE: Duration = Duration::from_secs(120);
 
-/// Uncontended locks, one on each shard, whose gaps show how long grants stop.
-pub const PROBES: [&str; 3] = ["probe-0", "probe-2", "probe-12"];
-pub const CLIENTS: usize = 10 + PROBES.len();
+/// A status and a body.
+pub type Reply = (u16, Value);
 
-pub struct Shared {
-    pub servers: Vec<Api>,
-    pub started: Instant,
-    pub stop: AtomicBool,
-    /// When each client's last granted request was sent.
-    pub granted_at: [AtomicU64; CLIENTS],
+/// Three servers.
+pub trait Servers: Send + Sync + 'static {
+    /// Microseconds on the history's clock.
+    fn now(&self) -> u64;
+
+    fn post(
+        self: Arc<Self>,
+        server: usize,
+        lock: String,
+        route: &'static str,
+        body: Value,
+    ) -> impl Future<Output = Option<Reply>> + Send;
 }
 
-impl Shared {
-    pub fn now(&self) -> u64 {
-        self.started.elapsed().as_micros() as u64
+#[derive(Clone, Copy)]
+pub struct Workload {
+    pub workers: usize,
+    /// Uncontended locks with a client each, whose gaps show how long grants stop.
+    pub probes: &'static [&'static str],
+    /// The longest rest between two turns.
+    pub pace_ms: u64,
+    /// The length of the leases that are not short.
+    pub long_ms: u64,
+}
+
+struct Shared {
+    stop: AtomicBool,
+    /// When each client's last granted request was sent.
+    granted_at: Vec<AtomicU64>,
+}
+
+pub struct Crowd<S> {
+    servers: Arc<S>,
+    shared: Arc<Shared>,
+    clients: JoinSet<Vec<Turn>>,
+}
+
+async fn pause(ms: u64) {
+    tokio::time::sleep(Duration::from_millis(ms)).await;
+}
+
+impl<S: Servers> Crowd<S> {
+    pub fn start(servers: Arc<S>, workload: Workload, seed: u64) -> Self {
+        let count = workload.workers + workload.probes.len();
+        let granted_at = (0..count).map(|_| AtomicU64::new(0)).collect();
+        let shared = Arc::new(Shared { stop: false.into(), granted_at });
+        let client = |number| Client {
+            number,
+            workload,
+            servers: Arc::clone(&servers),
+            shared: Arc::clone(&shared),
+            random: Rng::with_seed(seed * 100 + number as u64),
+            misses: 0,
+            token: String::new(),
+            turn: Turn::default(),
+        };
+        let clients = (0..count).map(|number| client(number).run()).collect();
+        Self { servers, shared, clients }
+    }
+
+    pub async fn all_are_granted_again(&self) -> bool {
+        let since = self.servers.now();
+        let progress = async {
+            while self.shared.granted_at.iter().any(|granted| granted.load(SeqCst) <= since) {
+                pause(100).await;
+            }
+        };
+        timeout(PATIENCE, progress).await.is_ok()
+    }
+
+    pub async fn stop(self) -> Vec<Turn> {
+        self.shared.stop.store(true, SeqCst);
+        self.clients.join_all().await.into_iter().flatten().collect()
     }
 }
 
-struct Client {
+struct Client<S> {
     number: usize,
+    workload: Workload,
+    servers: Arc<S>,
     shared: Arc<Shared>,
-    random: StdRng,
+    random: Rng,
     /// Counts unanswered calls. A probe moves to the next server after each.
     misses: usize,
     token: String,
     turn: Turn,
 }
 
-pub async fn run(number: usize, seed: u64, shared: Arc<Shared>) -> Vec<Turn> {
-    let random = StdRng::seed_from_u64(seed * 100 + number as u64);
-    let mut client =
-        Client { number, shared, random, misses: 0, token: String::new(), turn: Turn::default() };
-    let mut turns = Vec::new();
-    while !client.shared.stop.load(SeqCst) {
-        client.token = token();
-        match PROBES.get(number) {
-            Some(lock) => client.probe(lock).await,
-            None => client.work().await,
+impl<S: Servers> Client<S> {
+    async fn run(mut self) -> Vec<Turn> {
+        let mut turns = Vec::new();
+        while !self.shared.stop.load(SeqCst) {
+            self.token = format!("{:032x}", self.random.u128(..));
+            match self.workload.probes.get(self.number) {
+                Some(lock) => self.probe(lock).await,
+                None => self.work().await,
+            }
+            turns.push(std::mem::take(&mut self.turn));
+            pause(self.random.u64(..=self.workload.pace_ms)).await;
         }
-        turns.push(std::mem::take(&mut client.turn));
+        turns
     }
-    turns
-}
 
-impl Client {
+    fn chance(&mut self, percent: u8) -> bool {
+        self.random.u8(..100) < percent
+    }
+
     async fn probe(&mut self, lock: &str) {
         self.turn.lock = lock.into();
         self.call(Action::Acquire { keeps_place: false }, json!({"ttl_ms": 100})).await;
@@ -74,29 +141,32 @@ impl Client {
 
     async fn work(&mut self) {
         let mut terms = json!({"ttl_ms": TTL_MS});
-        let (mut hold_ms, mut waits) =
-            (self.random.random_range(0..5), self.random.random_bool(0.6));
-        let lock = match self.random.random_range(0..8) {
+        let (mut hold_ms, mut waits) = (self.random.u64(..5), self.chance(60));
+        let lock = match self.random.u8(..11) {
             0 => "mutex",
-            1 => {
+            1 | 8 => {
                 // Nearly always held, so that any loss finds a lease to lose.
-                (hold_ms, waits) = (800, false);
+                (hold_ms, waits) = (self.random.u64(500..3_000), false);
                 "slow"
+            }
+            9 | 10 => {
+                (hold_ms, waits) = (self.random.u64(500..6_000), false);
+                terms["ttl_ms"] = json!(self.workload.long_ms);
+                "long"
             }
             2 => "table",
             3 => {
-                (self.turn.seats, terms["mode"]) = (Some(usize::MAX), json!("shared"));
+                (self.turn.max_holders, terms["mode"]) = (Some(usize::MAX), json!("shared"));
                 "table"
             }
             4 | 5 => {
-                (self.turn.seats, terms["limit"], hold_ms) = (Some(2), json!(2), 4 * hold_ms);
+                (self.turn.max_holders, terms["limit"], hold_ms) = (Some(2), json!(2), 4 * hold_ms);
                 "pool"
             }
             6 => {
                 // Some IDs are old, so that a lost done mark is asked about.
-                let tick =
-                    (self.shared.now() / 100_000).saturating_sub(self.random.random_range(0..20));
-                self.turn.once = Some(tick.to_string());
+                let tick = self.servers.now() / 1000 / (100 + self.workload.pace_ms);
+                self.turn.once = Some(tick.saturating_sub(self.random.u64(..20)).to_string());
                 (terms["once"], terms["remember_ms"]) = (json!(self.turn.once), json!(REMEMBER_MS));
                 "job"
             }
@@ -104,9 +174,9 @@ impl Client {
         };
         self.turn.lock = lock.into();
 
-        if self.random.random_bool(0.02) {
+        if self.chance(2) {
             let forgery =
-                if self.random.random() { Action::Renew } else { Action::Release { done: false } };
+                if self.chance(50) { Action::Renew } else { Action::Release { done: false } };
             self.call(forgery, json!({})).await;
         } else if self.acquire(&terms, waits).await {
             self.hold(terms, hold_ms).await;
@@ -130,17 +200,24 @@ impl Client {
     }
 
     async fn hold(&mut self, terms: Value, hold_ms: u64) {
-        pause(hold_ms).await;
-        match self.random.random_range(0..1000) {
+        let between_renewals = TTL_MS / 3;
+        for _ in 0..hold_ms / between_renewals {
+            pause(between_renewals).await;
+            if self.call(Action::Renew, json!({})).await == Answer::Lost {
+                break;
+            }
+        }
+        pause(hold_ms % between_renewals).await;
+        match self.random.u32(..1000) {
             // It dies with the lease.
             0 => return,
             1..200 => _ = self.call(Action::Acquire { keeps_place: false }, terms).await,
             200..400 => _ = self.call(Action::Renew, json!({})).await,
             _ => {}
         }
-        let done = self.random.random_bool(0.8);
+        let done = self.chance(80);
         if self.call(Action::Release { done }, json!({})).await == Answer::Released
-            && self.random.random_bool(0.1)
+            && self.chance(10)
         {
             self.call(Action::Renew, json!({})).await;
         }
@@ -156,34 +233,28 @@ impl Client {
                 "release"
             }
         };
-        let spread =
-            if self.number < PROBES.len() { self.number } else { self.random.random_range(0..3) };
-        let server = &self.shared.servers[(spread + self.misses) % self.shared.servers.len()];
-        let request =
-            server.request(Method::POST, &format!("{}/{route}", lock_path(&self.turn.lock)));
-        let sent = self.shared.now();
-        let Reply { status, json, text, .. } =
-            Reply::to(request.json(&body).timeout(TIMEOUT)).await;
+        let is_probe = self.number < self.workload.probes.len();
+        let spread = if is_probe { self.number } else { self.random.usize(..3) };
+        let (server, sent) = ((spread + self.misses) % 3, self.servers.now());
+        let post = Arc::clone(&self.servers).post(server, self.turn.lock.clone(), route, body);
+        let (status, json) = timeout(TIMEOUT, post).await.ok().flatten().unwrap_or_default();
+        let number = |field: &str| json[field].as_u64().unwrap();
         let answer = match (status, json["code"].as_str()) {
             (200, _) if route == "release" => Answer::Released,
             (200, _) if json["token"] == self.token => {
                 self.shared.granted_at[self.number].store(sent, SeqCst);
-                let until = sent + 1000 * (number(&json["waited_ms"]) + number(&json["ttl_ms"]));
-                Answer::Lease { fence: number(&json["fence"]), until }
+                let until = sent + 1000 * (number("waited_ms") + number("ttl_ms"));
+                Answer::Lease { fence: number("fence"), until }
             }
             (409, Some("held")) => Answer::Held,
             (409, Some("already_done")) => Answer::AlreadyDone,
             (410, _) => Answer::Lost,
             (0 | 503, _) => Answer::Unknown,
-            _ => Answer::Unexpected(text),
+            _ => Answer::Unexpected(json.to_string()),
         };
         self.misses += usize::from(answer == Answer::Unknown);
-        self.turn.calls.push(Call {
-            action,
-            sent,
-            received: self.shared.now(),
-            answer: answer.clone(),
-        });
+        let received = self.servers.now();
+        self.turn.calls.push(Call { action, sent, received, answer: answer.clone() });
         answer
     }
 }

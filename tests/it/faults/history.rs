@@ -1,8 +1,6 @@
 //! What clients saw and what was done to them. Times are microseconds on one monotonic clock.
 
-use std::{collections::HashMap, ops::Range};
-
-use super::site::Fault;
+use std::{collections::BTreeMap, ops::Range};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Action {
@@ -40,7 +38,7 @@ pub struct Call {
 pub struct Turn {
     pub lock: String,
     /// The most holders that it allows, itself included. None if it is exclusive.
-    pub seats: Option<usize>,
+    pub max_holders: Option<usize>,
     pub once: Option<String>,
     pub calls: Vec<Call>,
 }
@@ -84,7 +82,7 @@ pub enum Loss {
 
 #[derive(Debug, Clone)]
 pub struct Episode {
-    pub fault: Fault,
+    pub fault: String,
     /// From the fault until every client has made progress again.
     pub span: Range<u64>,
     pub loss: Loss,
@@ -98,11 +96,13 @@ pub struct History {
     pub confirmed: bool,
     /// Keys that outlived every lease, place and done mark.
     pub leftovers: Vec<String>,
+    /// Some client was never granted anything after the faults had healed.
+    pub stuck: bool,
 }
 
 impl History {
     pub fn by_lock(&self) -> impl Iterator<Item = Vec<&Turn>> {
-        let mut locks: HashMap<&str, Vec<&Turn>> = HashMap::new();
+        let mut locks: BTreeMap<&str, Vec<&Turn>> = BTreeMap::new();
         for turn in &self.turns {
             locks.entry(&turn.lock).or_default().push(turn);
         }

@@ -10,20 +10,43 @@ mod network;
 mod report;
 mod site;
 
-use std::{
-    sync::{Arc, atomic::Ordering::SeqCst},
-    time::Instant,
-};
+use std::{sync::Arc, time::Instant};
 
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
 
 use self::{
-    clients::{CLIENTS, Shared, TTL_MS},
+    clients::{Crowd, Servers, TTL_MS, Workload},
     history::{Episode, History},
     network::Network,
     site::{Fault, Setup, Site},
 };
 use crate::support::*;
+
+/// One on each shard of a Cluster.
+const PROBES: &[&str] = &["probe-0", "probe-2", "probe-12"];
+const WORKLOAD: Workload = Workload { workers: 10, probes: PROBES, pace_ms: 0, long_ms: TTL_MS };
+
+struct OverHttp {
+    apis: Vec<Api>,
+    started: Instant,
+}
+
+impl Servers for OverHttp {
+    fn now(&self) -> u64 {
+        self.started.elapsed().as_micros() as u64
+    }
+
+    async fn post(
+        self: Arc<Self>,
+        server: usize,
+        lock: String,
+        route: &'static str,
+        body: Value,
+    ) -> Option<clients::Reply> {
+        let reply = self.apis[server].post(&lock, route, body).await;
+        Some((reply.status, reply.json))
+    }
+}
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
@@ -39,37 +62,21 @@ async fn record(
     let mut random = StdRng::seed_from_u64(seed);
     faults.shuffle(&mut random);
     let mut site = Site::start(setup, grace_ms, host).await;
-    let servers = site.servers.iter().map(|server| server.api.clone()).collect();
-    let shared = Arc::new(Shared {
-        servers,
-        started: Instant::now(),
-        stop: false.into(),
-        granted_at: Default::default(),
-    });
-    let clients: Vec<_> = (0..CLIENTS)
-        .map(|number| tokio::spawn(clients::run(number, seed, Arc::clone(&shared))))
-        .collect();
+    let apis = site.servers.iter().map(|server| server.api.clone()).collect();
+    let servers = Arc::new(OverHttp { apis, started: Instant::now() });
+    let crowd = Crowd::start(Arc::clone(&servers), WORKLOAD, seed);
 
     let mut history = History { confirmed: setup == Setup::Confirmed, ..History::default() };
     for fault in faults {
         pause(random.random_range(1_000..2_000)).await;
-        let began = shared.now();
+        let began = servers.now();
         site.suffer(fault, &mut random).await;
         site.settle().await;
-        let healed = shared.now();
-        let progress =
-            async || shared.granted_at.iter().all(|granted| granted.load(SeqCst) > healed);
-        eventually(&format!("every client makes progress after {fault:?}"), progress).await;
-        history.episodes.push(Episode {
-            fault,
-            span: began..shared.now(),
-            loss: fault.loss(setup),
-        });
+        assert!(crowd.all_are_granted_again().await, "a client got nothing after {fault:?}");
+        let (span, loss) = (began..servers.now(), fault.loss(setup));
+        history.episodes.push(Episode { fault: format!("{fault:?}"), span, loss });
     }
-    shared.stop.store(true, SeqCst);
-    for client in clients {
-        history.turns.extend(client.await.unwrap());
-    }
+    history.turns = crowd.stop().await;
     // A place is what lasts longest.
     pause(5_500).await;
     history.leftovers =

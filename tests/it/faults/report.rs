@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    clients::PROBES,
+    PROBES,
     history::{Episode, History},
 };
 
@@ -27,7 +27,7 @@ pub fn summary(history: &History) -> String {
         gaps.entry(fault).or_default().push(longest.unwrap_or(0) as f64 / 1e6);
     }
     for (fault, seconds) in gaps {
-        text += &format!("  {fault:?}: seconds to the next grant {seconds:.1?}\n");
+        text += &format!("  {fault}: seconds to the next grant {seconds:.1?}\n");
     }
     text
 }

@@ -1,0 +1,133 @@
+//! What is done to the world. Each fault undoes itself, and any number may overlap.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::SeqCst},
+};
+
+use super::{
+    history::Loss,
+    network::Troubles,
+    servers::Server,
+    wait,
+    world::{GRACE, Node, SERVERS, State, World},
+};
+use crate::store::embedded::Keyspace;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Fault {
+    ReplaceServer,
+    FreezeServer,
+    CutServerOff,
+    Storm,
+    Wipe,
+    Restart,
+    RestartEmpty,
+    RestoreSnapshot,
+    Failover,
+    LaggingFailover,
+    /// The old primary runs on, and one server does not hear of the new one.
+    SplitBrain,
+}
+
+use Fault::*;
+
+impl Fault {
+    pub const ALL: [Self; 11] = [
+        ReplaceServer,
+        FreezeServer,
+        CutServerOff,
+        Storm,
+        Wipe,
+        Restart,
+        RestartEmpty,
+        RestoreSnapshot,
+        Failover,
+        LaggingFailover,
+        SplitBrain,
+    ];
+    pub const SURVIVED: [Self; 6] =
+        [FreezeServer, CutServerOff, Storm, Restart, RestoreSnapshot, RestartEmpty];
+
+    pub async fn strike(self, world: Arc<World>) {
+        let (began, slot) = (world.now(), fastrand::usize(..SERVERS));
+        let troubles = Arc::clone(&world.state().servers[slot].troubles);
+        match self {
+            ReplaceServer => replace_server(&world, slot, &troubles).await,
+            FreezeServer => for_a_while(&world, &troubles.frozen).await,
+            CutServerOff => for_a_while(&world, &troubles.cut_from_redis).await,
+            Storm => {
+                world.change(|state| state.storms += 1);
+                wait(0..5_000).await;
+                world.change(|state| state.storms -= 1);
+            }
+            Wipe => world.change(|state| state.nodes[state.primary].keyspace = Keyspace::default()),
+            Restart | RestartEmpty | RestoreSnapshot => self.restart(&world).await,
+            Failover => world.change(|state| fail_over(state, false)),
+            LaggingFailover | SplitBrain => {
+                world.change(|state| {
+                    let keyspace = &state.nodes[state.primary].keyspace;
+                    state.lagging_replica.get_or_insert_with(|| keyspace.clone());
+                });
+                wait(0..fastrand::choice([10, 2_000]).unwrap()).await;
+                world.change(|state| fail_over(state, self == SplitBrain));
+                if self == SplitBrain {
+                    for_a_while(&world, &troubles.cut_from_sentinels).await;
+                }
+            }
+        }
+        wait(2_000..2_001).await;
+        world.record(format!("{self:?} {slot}"), began, self.loss());
+    }
+
+    fn loss(self) -> Loss {
+        match self {
+            ReplaceServer | FreezeServer | CutServerOff | Storm | Restart => Loss::Nothing,
+            Failover | LaggingFailover | SplitBrain => Loss::UnconfirmedWrites,
+            Wipe | RestartEmpty | RestoreSnapshot => Loss::Everything,
+        }
+    }
+
+    async fn restart(self, world: &World) {
+        let node = world.change(|state| {
+            state.nodes[state.primary].is_up = false;
+            state.primary
+        });
+        wait(0..fastrand::choice([50, 2_000, 2 * GRACE.as_millis() as u64]).unwrap()).await;
+        world.change(|state| {
+            let (kept, clock_offset_us) =
+                (state.nodes[node].keyspace.clone(), state.nodes[node].clock_offset_us);
+            let keyspace = match self {
+                RestoreSnapshot => std::mem::replace(&mut state.snapshot, kept),
+                RestartEmpty => Keyspace::default(),
+                _ => kept,
+            };
+            state.nodes[node] = Node { clock_offset_us, ..Node::with(keyspace) };
+        });
+    }
+}
+
+/// Mostly for less than the grace.
+async fn for_a_while(world: &World, count: &AtomicUsize) {
+    world.change(|_| count.fetch_add(1, SeqCst));
+    wait(0..fastrand::choice([1_000, 4_000, 4_000, 3 * GRACE.as_millis() as u64]).unwrap()).await;
+    world.change(|_| count.fetch_sub(1, SeqCst));
+}
+
+fn fail_over(state: &mut State, old_one_runs_on: bool) {
+    let old = &mut state.nodes[state.primary];
+    old.is_up &= old_one_runs_on;
+    let mut new = Node::with(state.lagging_replica.take().unwrap_or_else(|| old.keyspace.clone()));
+    new.process.promotion = fastrand::u64(1..).to_be_bytes();
+    state.primary = state.nodes.len();
+    state.nodes.push(new);
+}
+
+/// The first server is never replaced: a loss that no running server can notice is out of reach.
+async fn replace_server(world: &Arc<World>, slot: usize, troubles: &Troubles) {
+    if slot > 0 && !world.change(|_| troubles.dead.swap(true, SeqCst)) {
+        wait(0..3_000).await;
+        let server = Server::start(world);
+        world.change(|state| state.servers[slot] = server);
+    }
+}

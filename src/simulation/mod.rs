@@ -1,0 +1,112 @@
+//! A deterministic simulation: real services over embedded keyspaces that lag, fork and are
+//! wiped, on a paused clock. One seed fixes everything. The workload and the checks are those of
+//! the fault harness.
+
+mod bugs;
+#[path = "../../tests/it/faults/checks.rs"]
+mod checks;
+#[path = "../../tests/it/faults/clients.rs"]
+mod clients;
+mod faults;
+#[path = "../../tests/it/faults/history.rs"]
+#[allow(dead_code, reason = "the fault harness uses the rest")]
+mod history;
+mod network;
+mod servers;
+mod world;
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use tokio::{task::JoinSet, time::sleep};
+
+use self::{
+    clients::{Crowd, Workload},
+    faults::Fault,
+    history::History,
+    world::World,
+};
+
+const FAULTS_PER_SEED: u64 = 20;
+const WORKLOAD: Workload =
+    Workload { workers: 7, probes: &["probe"], pace_ms: 400, long_ms: 5_000 };
+
+#[derive(Clone, Copy)]
+struct Scenario {
+    faults: &'static [Fault],
+}
+
+const EVERYTHING: Scenario = Scenario { faults: &Fault::ALL };
+
+async fn wait(range_ms: std::ops::Range<u64>) {
+    sleep(Duration::from_millis(fastrand::u64(range_ms))).await;
+}
+
+fn simulate(seed: u64, scenario: Scenario) -> History {
+    fastrand::seed(seed);
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    runtime.unwrap().block_on(async {
+        let world = World::start(seed).await;
+        let crowd = Crowd::start(Arc::clone(&world), WORKLOAD, seed);
+        wait(3_000..5_000).await;
+        let mut faults = JoinSet::new();
+        for _ in 0..FAULTS_PER_SEED {
+            faults.spawn(fastrand::choice(scenario.faults).unwrap().strike(Arc::clone(&world)));
+            // Most faults overlap, and some have time to heal.
+            wait(0..fastrand::choice([50, 1_500, 1_500, 10_000]).unwrap()).await;
+        }
+        faults.join_all().await;
+        let progress = crowd.all_are_granted_again().await;
+        let turns = crowd.stop().await;
+        History { turns, stuck: !progress, ..world.end() }
+    })
+}
+
+/// The first seed that breaks a promise, with the promise and its evidence.
+fn search(scenario: Scenario, seeds: std::ops::Range<u64>) -> Option<(u64, &'static str, String)> {
+    let next = AtomicU64::new(seeds.start);
+    let explore = || {
+        let seeds = std::iter::repeat_with(|| next.fetch_add(1, SeqCst))
+            .take_while(|seed| *seed < seeds.end);
+        let found = seeds.filter_map(|seed| {
+            let (promise, evidence) =
+                checks::broken(&simulate(seed, scenario)).into_iter().next()?;
+            Some((seed, promise, evidence))
+        });
+        found.take(1).inspect(|_| next.store(u64::MAX / 2, SeqCst)).next()
+    };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..cores).map(|_| scope.spawn(explore)).collect();
+        threads.into_iter().filter_map(|thread| thread.join().unwrap()).min()
+    })
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let story = || format!("{:?}", simulate(1, EVERYTHING).turns);
+    assert_eq!(story(), story());
+}
+
+/// `scripts/simulate` runs it for long.
+#[test]
+fn every_promise_holds() {
+    let (first, faults) = (setting("SIMULATION_SEED", 0), setting("SIMULATION_FAULTS", 200));
+    let seeds = first..first + faults.div_ceil(FAULTS_PER_SEED);
+    let scenario = Scenario { faults: &Fault::SURVIVED };
+    if let Some((seed, promise, evidence)) = search(scenario, seeds.clone()) {
+        let faults = simulate(seed, scenario).episodes;
+        panic!("seed {seed} breaks {promise}: {evidence}\n{faults:#?}");
+    }
+    println!("{faults} faults, seeds {seeds:?}: no promise broken");
+}

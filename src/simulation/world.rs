@@ -1,0 +1,145 @@
+//! The simulated Redis nodes, and everything else that is true of the world.
+
+use std::{
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
+
+use tokio::{sync::Notify, time::Instant};
+
+use super::{
+    clients::TTL_MS,
+    history::{Episode, History, Loss},
+    servers::Server,
+};
+use crate::store::{
+    Layout, Result, StoreOptions, Wake,
+    backend::{NodeId, Process},
+    batch::Call,
+    embedded::{Interpreter, Keyspace},
+    script::PROGRAM,
+};
+
+pub const SERVERS: usize = 3;
+pub const GRACE: Duration = Duration::from_millis(5 * TTL_MS);
+const EPOCH_US: i64 = 1_800_000_000_000_000;
+
+/// A Redis at one address.
+pub struct Node {
+    pub keyspace: Keyspace,
+    pub process: Process,
+    pub is_up: bool,
+    pub clock_offset_us: i64,
+}
+
+impl Node {
+    pub fn with(keyspace: Keyspace) -> Self {
+        let process = Process { id: fastrand::u64(..).to_be_bytes(), promotion: [0; 8] };
+        Self { keyspace, process, is_up: true, clock_offset_us: 0 }
+    }
+}
+
+pub struct State {
+    pub nodes: Vec<Node>,
+    /// The node that the Sentinels name.
+    pub primary: NodeId,
+    /// What the primary's replica has, while it is not in step.
+    pub lagging_replica: Option<Keyspace>,
+    pub snapshot: Keyspace,
+    /// The latest server behind each of the clients' URLs.
+    pub servers: Vec<Arc<Server>>,
+    /// How many faults make the network slow and lossy now.
+    pub storms: usize,
+    pub episodes: Vec<Episode>,
+}
+
+pub struct World {
+    state: Mutex<State>,
+    changed: Notify,
+    interpreter: Mutex<Interpreter>,
+    pub started: Instant,
+    pub min_replicas: usize,
+}
+
+impl World {
+    pub async fn start(seed: u64) -> Arc<Self> {
+        let state = State {
+            nodes: vec![Node::with(Keyspace::default())],
+            primary: 0,
+            lagging_replica: None,
+            snapshot: Keyspace::default(),
+            servers: Vec::new(),
+            storms: 0,
+            episodes: Vec::new(),
+        };
+        let world = Arc::new(Self {
+            state: Mutex::new(state),
+            changed: Notify::new(),
+            interpreter: Mutex::new(Interpreter::new(PROGRAM).unwrap()),
+            started: Instant::now(),
+            min_replicas: usize::from(seed % 4 == 3),
+        });
+        for _ in 0..SERVERS {
+            let server = Server::start(&world);
+            world.state().servers.push(server);
+        }
+        world
+    }
+
+    pub fn options(&self) -> StoreOptions {
+        let layout = Layout::new(&"s".parse().unwrap()).with_buckets(1);
+        StoreOptions { layout, recovery_grace: GRACE, min_replicas: self.min_replicas }
+    }
+
+    pub fn now(&self) -> u64 {
+        self.started.elapsed().as_micros() as u64
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+
+    pub fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = change(&mut self.state());
+        self.changed.notify_waiters();
+        result
+    }
+
+    pub async fn until(&self, is_so: impl Fn(&State) -> bool) {
+        loop {
+            let changed = self.changed.notified();
+            if is_so(&self.state()) {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    pub fn record(&self, fault: String, began: u64, loss: Loss) {
+        self.state().episodes.push(Episode { fault, span: began..self.now(), loss });
+    }
+
+    /// Runs a call on a node. Most of its wake-ups reach the servers.
+    pub fn execute(&self, node: NodeId, call: &Call) -> Result<Vec<Vec<u8>>> {
+        let State { nodes, servers, .. } = &mut *self.state();
+        let Node { keyspace, clock_offset_us, .. } = &mut nodes[node];
+        keyspace.advance_to(EPOCH_US + self.now() as i64 + *clock_offset_us);
+        let results = self.interpreter.lock().unwrap().run(keyspace, call);
+        for message in keyspace.published.drain(..) {
+            for server in servers.iter().filter(|_| fastrand::u8(..10) > 0) {
+                server.hub.wake(Wake::decode(&message).unwrap());
+            }
+        }
+        results
+    }
+
+    /// Stops the servers, and sees what is left of the locks a day later.
+    pub fn end(&self) -> History {
+        let State { nodes, primary, servers, episodes, .. } = &mut *self.state();
+        servers.clear();
+        let keyspace = &mut nodes[*primary].keyspace;
+        keyspace.advance_to(keyspace.now_us + 86_400_000_000);
+        let leftovers = keyspace.keys().into_iter().filter(|key| !key.ends_with('}')).collect();
+        History { episodes: std::mem::take(episodes), leftovers, ..History::default() }
+    }
+}

@@ -1,0 +1,99 @@
+//! Release 1's own binary, beside this one. The behaviour suite runs on such a pair too.
+
+use std::{fs, os::unix::fs::symlink};
+
+use futures_util::future::join_all;
+
+use crate::support::{
+    server::{BINARY, RELEASED},
+    *,
+};
+
+/// The README's code block that has this text.
+fn readme_block(text: &str) -> String {
+    let readme = fs::read_to_string(project_file("README.md")).unwrap();
+    let block = readme.split("```").skip(1).step_by(2).find(|block| block.contains(text));
+    block.unwrap().split_once('\n').unwrap().1.into()
+}
+
+async fn shell(script: &str, url: &str, path: &str) -> process::Ended {
+    let mut shell = Host::local().command("sh");
+    shell
+        .args(["-ec", script])
+        .env("LEASEHOLD_URL", url)
+        .env("PATH", format!("{path}:/usr/bin:/bin"));
+    Process::run(shell).await
+}
+
+#[tokio::test]
+async fn the_readmes_curl_lines_and_crontab_line_work_across_both_releases() {
+    let redis = Redis::start("").await;
+    let servers = [
+        Server::released_on_redis(&redis.url(), "").await,
+        Server::on_redis(&redis.url(), "").await,
+    ];
+    for [takes, keeps] in [[0, 1], [1, 0]].map(|pair| pair.map(|at| &servers[at].url)) {
+        let script = readme_block("$L/acquire")
+            .replace("http://127.0.0.1:7420", takes)
+            .replace("curl -d", &format!("L={keeps}/v1/locks/deploy; curl -d"));
+        let ended = shell(&script, "", "").await;
+        assert!(ended.with(0).contains("\"expires_at\"") && ended.stdout.contains("\"held_ms\""));
+    }
+
+    // Each release's client, through each release's server.
+    let line = readme_block("0 3 * * *");
+    let job = line.splitn(6, ' ').last().unwrap().replace("/usr/local/bin/report", "echo ran");
+    let host = async |(binary, server): (&str, &Server)| {
+        let folder = tempfile::tempdir().unwrap();
+        symlink(binary, folder.path().join("leasehold")).unwrap();
+        shell(&job, &server.url, folder.path().to_str().unwrap()).await.with(0).to_owned()
+    };
+    let hosts = [BINARY, RELEASED]
+        .into_iter()
+        .flat_map(|binary| servers.iter().map(move |server| (binary, server)));
+    assert_eq!(join_all(hosts.map(host)).await.concat(), "ran\n");
+}
+
+#[tokio::test]
+async fn what_release_1_stored_opens_whole() {
+    let redis = Redis::start("").await;
+    let old = Server::released_on_redis(&redis.url(), "").await;
+    let long = |mut terms: Value| {
+        (terms["ttl_ms"], terms["owner"]) = (json!(600_000), json!("é"));
+        terms
+    };
+    let leases = [
+        old.take("alone", long(json!({"once": "x"}))).await,
+        old.take("shared", long(json!({"mode": "shared"}))).await,
+        old.take("shared", long(json!({"limit": 2}))).await,
+    ];
+    old.finish(
+        &old.take("done", long(json!({"once": "x", "min_hold_ms": 600_000}))).await,
+        Some("done"),
+    )
+    .await
+    .ok();
+    let revoked = old.take("revoked", long(json!({}))).await;
+    old.post("revoked", "revoke", json!({})).await.ok();
+    let everything = async |server: &Server| {
+        let mut locks = server.get("/v1/locks").await.ok()["locks"].clone();
+        let holders = locks
+            .as_array_mut()
+            .unwrap()
+            .iter_mut()
+            .flat_map(|lock| lock["holders"].as_array_mut().unwrap());
+        holders.for_each(|holder| holder["ttl_ms"] = Value::Null);
+        (locks, server.get("/v1/locks/done/once/x").await.ok())
+    };
+    let before = everything(&old).await;
+    drop(old);
+
+    let new = Server::on_redis(&redis.url(), "").await;
+    assert_eq!(everything(&new).await, before);
+    for lease in &leases {
+        assert_eq!(new.renew(lease).await.ok()["fence"], lease["fence"]);
+        new.finish(lease, Some("done")).await.ok();
+    }
+    new.renew(&revoked).await.is("lease_lost");
+    assert!(number(&new.take("alone", json!({})).await["fence"]) > number(&leases[0]["fence"]));
+}
