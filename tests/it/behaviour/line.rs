@@ -94,7 +94,12 @@ async fn an_older_request_cannot_give_up_its_retrys_place(a: &Server, b: &Server
         })
         .await;
         older.abort();
-        pause(200).await;
+        // Its clean-up is queued as its slot is freed, and so runs before the release.
+        let others = if a.url == b.url { 2.0 } else { 1.0 };
+        eventually("the older request is gone", async || {
+            a.metric("leasehold_waiters").await == others
+        })
+        .await;
         a.release(&lease).await.ok();
     };
     assert_eq!(tokio::join!(retry, meanwhile).0.ok()["owner"], "newer");
@@ -103,7 +108,9 @@ async fn an_older_request_cannot_give_up_its_retrys_place(a: &Server, b: &Server
 async fn a_place_outlasts_its_lapse_time_while_its_server_lives(a: &Server, b: &Server) {
     let lease = a.take("job", json!({})).await;
     let first = a.join("job", json!({})).await;
-    pause(6_000).await;
+    // A place that nobody keeps up, and that is younger, lapses first.
+    a.acquire("job", json!({"token": token(), "keep_place_ms": 6_000})).await.is("held");
+    b.until("job", "waiting", 1).await;
     let _second = b.join("job", json!({})).await;
     assert_eq!(b.status("job").await["waiting"], 2);
     b.release(&lease).await.ok();

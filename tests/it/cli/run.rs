@@ -85,7 +85,8 @@ async fn the_lock_is_kept_until_the_whole_group_has_ended() {
     command.current_dir(&folder);
     let mut job = Process::start(command);
     job.says("started").await;
-    pause(2_500).await;
+    // Five renewals take longer than the lease.
+    server.has_answered("renew", 5).await;
     let holder = server.status("job").await["holders"][0].clone();
     assert_eq!(holder["mode"], "shared");
     assert!(holder["owner"].as_str().unwrap().ends_with(&format!(":{}", job.id())));
@@ -113,7 +114,8 @@ async fn a_renewal_in_flight_does_not_bring_the_lock_back() {
     proxy.set(|rules| rules.delay = Some(("/renew", Duration::from_secs(2))));
     Process::run(run(&proxy.url(), "--ttl 8s job", "sleep 2.8")).await.with(0);
     assert!(proxy.rules.lock().unwrap().delay.is_none());
-    pause(2_000).await;
+    let reached_the_server = async || proxy.rules.lock().unwrap().delayed_sent;
+    eventually("the renewal is let through", reached_the_server).await;
     assert_eq!(server.status("job").await["held"], false);
 }
 
@@ -134,7 +136,7 @@ async fn a_job_longer_than_its_lease_outlives_one_of_its_servers() {
         "echo started; sleep 5",
     ));
     job.says("started").await;
-    pause(1_000).await;
+    first.has_answered("renew", 1).await;
     first.process.kill();
     let ended = job.ended().await;
     assert_eq!((ended.status, ended.stderr.as_str()), (0, ""));
@@ -150,7 +152,8 @@ async fn polls_keep_their_place_behind_an_impatient_proxy() {
         Process::start(run(&proxy.url(), "--wait 1m --poll 500ms job", "echo $LEASEHOLD_FENCE"));
     server.until("job", "waiting", 1).await;
     let later = server.join("job", json!({})).await;
-    pause(4_500).await;
+    // Nine polls take twice as long as the proxy waits.
+    server.has_answered("acquire", 10).await;
     server.release(&lease).await.ok();
     let fence: u64 = job.ended().await.with(0).trim().parse().unwrap();
     assert!(fence < number(&later.await.unwrap().ok()["fence"]));

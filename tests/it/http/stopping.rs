@@ -84,7 +84,9 @@ async fn a_rolling_restart_behind_nginx_interrupts_no_run() {
     for server in &mut servers {
         server.process.signal(Signal::SIGTERM);
         server.process.ended().await.with(0);
-        pause(2_000).await;
+        let end = async || api.status("a/b").await["holders"][0]["expires_at"].clone();
+        let before = end().await;
+        eventually("the other server renews the lease", async || end().await != before).await;
         server.restart().await;
     }
     assert_eq!(api.status("a/b").await["version"], holder);

@@ -15,7 +15,9 @@ async fn exercise(server: &Server) {
     server.join("job", json!({})).await.abort();
     server.until("job", "waiting", 0).await;
     let reader = server.join("job", json!({"mode": "shared"})).await;
-    pause(1_200).await;
+    // By the time that this place has lapsed, the reader's has been refreshed.
+    server.acquire("job", json!({"token": token(), "keep_place_ms": 1_200})).await.is("held");
+    server.until("job", "waiting", 1).await;
     server.renew(&lease).await.ok();
     server.finish(&lease, Some("done")).await.ok();
     reader.await.unwrap().ok();

@@ -1,9 +1,12 @@
 //! What needs a real Redis: several servers, connecting, and Redis going wrong.
 
+mod batching;
+mod bounded;
 mod connecting;
 mod fitness;
 mod format;
 mod outages;
 mod recovery;
+mod released;
 mod servers;
 mod sharding;

@@ -86,10 +86,12 @@ async fn a_primary_that_no_majority_of_sentinels_names_is_not_used() {
     let server = Server::on_redis(&group.url(), GRACE).await;
     let lease = server.take("job", json!({"ttl_ms": 600_000})).await;
     group.sentinels[0].process.kill();
-    pause(2_500).await;
+    // The server trusts an answer for less time than this lease lasts.
+    server.take("timer", json!({"ttl_ms": 2_500})).await;
+    server.until("timer", "holding", 0).await;
     server.renew(&lease).await.ok();
     group.sentinels[1].process.kill();
-    pause(2_100).await;
+    server.process.says("no majority").await;
     server.renew(&lease).await.is("unavailable").says("majority");
 }
 

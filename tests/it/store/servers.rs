@@ -9,6 +9,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
+use nix::sys::signal::Signal;
 
 use crate::support::{server::BINARY, *};
 
@@ -125,7 +126,7 @@ async fn a_crowd_costs_no_connections_and_does_not_shut_out_the_holder() {
 async fn a_grant_made_as_its_caller_hangs_up_is_taken_back_unless_the_caller_has_the_token() {
     let redis = Redis::start("").await;
     let proxy = Proxy::to(&redis.address()).await;
-    let server = Server::on_redis(&format!("redis://{}", proxy.address), "").await;
+    let mut server = Server::on_redis(&format!("redis://{}", proxy.address), "").await;
     for (name, token, holding) in [("unknown-token", None, 0), ("own-token", Some(token()), 1)] {
         let first = server.take(name, json!({"ttl_ms": 600_000})).await;
         let waiter = server
@@ -138,8 +139,15 @@ async fn a_grant_made_as_its_caller_hangs_up_is_taken_back_unless_the_caller_has
         })
         .await;
         waiter.abort();
+        // A server that stops finishes its clean-ups first.
+        eventually("the hang-up is noticed", async || {
+            server.metric("leasehold_waiters").await == 0.0
+        })
+        .await;
+        server.process.signal(Signal::SIGTERM);
+        server.process.ended().await.with(0);
+        server.restart().await;
         server.until(name, "waiting", 0).await;
-        pause(300).await;
         server.until(name, "holding", holding).await;
     }
 }

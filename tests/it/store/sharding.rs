@@ -17,7 +17,9 @@ async fn locks_spread_over_the_shards_and_healthy_ones_outlive_a_dead_one() {
         names.iter().position(|name| cluster.home_of(name).unwrap().0 != 0).unwrap();
     let waiter = server.join(&names[on_a_healthy_shard], json!({})).await;
     cluster.nodes[0].process.kill();
-    pause(4_000).await;
+    let has_failed =
+        async || cluster.nodes[1].ask::<String>("CLUSTER NODES").contains("master,fail ");
+    eventually("the Cluster has given the shard up", has_failed).await;
     let replies = join_all(leases.iter().map(|lease| server.release(lease))).await;
     let failed =
         replies.iter().filter(|reply| reply.status != 200).map(|reply| reply.is("unavailable"));

@@ -97,6 +97,18 @@ impl Api {
         waiter
     }
 
+    /// Waits until so many requests to an operation have been answered, whatever the outcome.
+    pub async fn has_answered(&self, operation: &str, count: u64) {
+        let series = format!("leasehold_requests_total{{operation=\"{operation}\"");
+        let answered = async || {
+            let page = self.get("/metrics").await.text;
+            let counts = page.lines().filter(|line| line.starts_with(&series));
+            counts.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum::<u64>()
+                >= count
+        };
+        eventually(&format!("{count} {operation} requests are answered"), answered).await;
+    }
+
     /// The value of one series, named with its labels.
     pub async fn metric(&self, series: &str) -> f64 {
         let page = self.get("/metrics").await.text;

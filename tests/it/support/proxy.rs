@@ -19,6 +19,10 @@ pub struct Rules {
     pub cut_reply_to: Option<&'static str>,
     /// The next request with this text is held back for so long.
     pub delay: Option<(&'static str, Duration)>,
+    /// That request has been passed on.
+    pub delayed_sent: bool,
+    /// Replaces the one text with the other, of the same length.
+    pub rewrite_replies: Option<(&'static str, &'static str)>,
     /// A request that gets no reply in this time is cut, as by an impatient proxy.
     pub impatience: Option<Duration>,
 }
@@ -93,9 +97,15 @@ async fn relay(
                 if number >= rules().silent_below {
                     to_server.write_all(&request).await.ok()?;
                 }
+                rules().delayed_sent |= delay.is_some();
             }
             reply = receive(&mut replies) => {
-                let reply = reply.filter(|_| !cut)?;
+                let mut reply = reply.filter(|_| !cut)?;
+                if let Some((from, to)) = rules().rewrite_replies
+                    && let Some(at) = reply.windows(from.len()).position(|part| part == from.as_bytes())
+                {
+                    reply[at..at + to.len()].copy_from_slice(to.as_bytes());
+                }
                 impatience = None;
                 if number >= rules().silent_below {
                     to_client.write_all(&reply).await.ok()?;

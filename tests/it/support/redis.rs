@@ -115,6 +115,12 @@ impl Redis {
         self.tell("CONFIG SET masterauth ");
     }
 
+    /// How often a command has run.
+    pub fn calls(&self, command: &str) -> u64 {
+        let stats = self.info(&format!("cmdstat_{command}"));
+        stats.split(['=', ',']).nth(1).map_or(0, |calls| calls.parse().unwrap())
+    }
+
     /// Every key but the buckets' records.
     pub fn leftovers(&self) -> Vec<String> {
         self.ask::<Vec<String>>("KEYS *").into_iter().filter(|key| !key.ends_with('}')).collect()

@@ -4,6 +4,9 @@ use super::{Api, Host, Process, eventually, process::reserve_port};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_leasehold");
 
+/// Release 1, which `scripts/install tests` builds.
+pub const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/release-1/leasehold");
+
 /// The binary, with arguments that are split at spaces.
 pub fn leasehold(args: &str) -> Command {
     let mut command = Host::local().command(BINARY);
@@ -26,6 +29,13 @@ impl Server {
 
     pub async fn on_redis(url: &str, flags: &str) -> Self {
         let server = Self::start(&format!("--redis-url {url} {flags}")).await;
+        server.ready().await;
+        server
+    }
+
+    pub async fn released_on_redis(url: &str, flags: &str) -> Self {
+        let flags = format!("--redis-url {url} {flags}");
+        let server = Self::launch(Host::local(), Host::local().command(RELEASED), &flags).await;
         server.ready().await;
         server
     }
