@@ -30,14 +30,17 @@ pub async fn run() {
     spread().await;
 }
 
-/// The times in Redis, in order, of the scripts that have an argument ending in `marker`.
+/// The times in Redis, in order, of the scripts that have `marker` in an argument.
 async fn script_micros(redis: &Redis, marker: &str, calls: impl Future) -> Vec<u64> {
     redis.tell("CONFIG SET slowlog-log-slower-than 0 slowlog-max-len 100000");
     redis.tell("SLOWLOG RESET");
     calls.await;
     let log: Vec<SlowLogEntry> = redis.ask("SLOWLOG GET -1");
     let marked = |words: &[Vec<u8>]| {
-        words[0] == b"EVALSHA" && words.iter().any(|word| word.ends_with(marker.as_bytes()))
+        words[0] == b"EVALSHA"
+            && words
+                .iter()
+                .any(|word| word.windows(marker.len()).any(|part| part == marker.as_bytes()))
     };
     redis.tell("CONFIG SET slowlog-log-slower-than -1");
     log.into_iter().rev().filter(|entry| marked(&entry.3)).map(|entry| entry.2).collect()
@@ -49,7 +52,7 @@ async fn medians<const N: usize>(
     lock: &str,
     calls: impl AsyncFn(String),
 ) -> [u64; N] {
-    // The first use of a script is two calls.
+    // The first use of a script is two calls, and so is the first of a lock with a line.
     calls(token()).await;
     let repeated = async {
         for _ in 0..SAMPLES {
@@ -142,13 +145,8 @@ async fn listing() {
     );
     for (stack, count) in [(&small, "1,000"), (&large, "100,000")] {
         let rare = stack.server.get("/v1/locks?prefix=tenant-0000777");
-        let mut times = script_micros(&stack.redis, "[tenant-0000777", rare).await;
-        times.sort();
-        let (scripts, longest) = (times.len(), times[times.len() - 1]);
-        println!(
-            "A rare prefix among {count} locks: {scripts} scripts, median {} µs, longest {longest} µs",
-            times[scripts / 2]
-        );
+        let micros: u64 = script_micros(&stack.redis, "}:i", rare).await.iter().sum();
+        println!("A rare prefix among {count} locks: {micros} µs in Redis");
     }
 }
 

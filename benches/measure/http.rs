@@ -6,7 +6,7 @@ use httparse::Status::Complete;
 use serde::Deserialize;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
+    net::{TcpSocket, TcpStream},
 };
 
 pub struct Connection {
@@ -16,7 +16,10 @@ pub struct Connection {
 
 impl Connection {
     pub async fn to(address: &str) -> Self {
-        let stream = TcpStream::connect(address).await.unwrap();
+        // One address has too few ports for 50,000 connections.
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, rand::random_range(1..=200)], 0).into()).unwrap();
+        let stream = socket.connect(address.parse().unwrap()).await.unwrap();
         stream.set_nodelay(true).unwrap();
         Self { stream, buffer: Vec::with_capacity(1024) }
     }

@@ -13,7 +13,8 @@ const PLACES_AT_ONCE: usize = 500;
 const LOCKS_AT_ONCE_PER_BUCKET: usize = 4;
 /// Past this many locks, the quiet ones are refreshed less often and their places stay longer,
 /// so that idle waiters take a bounded share of Redis.
-const REFRESHES_PER_SECOND: usize = 5_000;
+const REFRESHES_PER_SECOND: usize = 1_000;
+const LONGEST_REST_SECONDS: usize = 15;
 
 impl Service {
     /// Buckets go side by side, so that a dead shard cannot hold up a healthy one's places.
@@ -36,7 +37,7 @@ impl Service {
     async fn refresh(&self, name: Name) {
         let Some(Sleepers { tokens, watched, tries }) = self.hub.sleepers(&name) else { return };
         let seconds = if tokens.len() > 1 { 0 } else { self.hub.locks() / REFRESHES_PER_SECOND };
-        let (rest_ms, asked) = (1000 * seconds as u64, Instant::now());
+        let (rest_ms, asked) = (1000 * seconds.min(LONGEST_REST_SECONDS) as u64, Instant::now());
         let only_watchers = tokens.is_empty().then_some(&[][..]);
         for some in tokens.chunks(PLACES_AT_ONCE).chain(only_watchers) {
             let Ok(found) = self.store.refresh(&name, some, watched, STAY_MS + rest_ms).await

@@ -10,6 +10,8 @@ local Line = { PARKED = 0, CANCELLED = -1 }
 local PLACE = '>dI4Hc0'
 -- A head that must wait longer than this hears of it from its server's next refresh.
 local SOON = 3000
+-- How long an open request has to take its turn, however long its server had its place stay.
+local TURN = 5000
 
 function Line.place_of(lock, token)
   local entry = lock.line_until > 0 and Roster.get(lock, Keys.LINE, token)
@@ -51,22 +53,29 @@ function Line.leave(lock, token)
   lock.line_changed = true
 end
 
--- The head's token, and how long the holders keep it out.
+-- The head's token, how long the holders keep it out, and its place.
 function Line.next_turn(lock)
   local head = Line.head(lock)
   if head then
-    return head, Holders.blocked_for(lock, Line.place_of(lock, head).max_holders)
+    local place = Line.place_of(lock, head)
+    return head, Holders.blocked_for(lock, place.max_holders), place
   end
 end
 
 -- Tells the head when to try. Nothing is granted on its behalf, because its server may be dead.
 function Line.wake_head(lock)
-  if not (lock.exclusive and lock.exclusive.ends - lock.now > SOON) then
-    local head, blocked = Line.next_turn(lock)
-    if head then
-      require('lib/wake').turn(lock, head, blocked)
-    end
+  if lock.exclusive and lock.exclusive.ends - lock.now > SOON then
+    return
   end
+  local head, blocked, place = Line.next_turn(lock)
+  if not head then
+    return
+  end
+  if blocked == 0 and place.request ~= Line.PARKED and lock.line_until > lock.now + TURN then
+    local ends = require('lib/number').text(lock.now + TURN)
+    redis.call('ZADD', Roster.key(lock, Keys.LINE, Roster.ENDS), 'LT', ends, head)
+  end
+  require('lib/wake').turn(lock, head, blocked)
 end
 
 return Line
