@@ -36,7 +36,23 @@ groups:
         expr: increase(leasehold_recovery_pauses_total[10m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "Redis may have lost writes. Check done marks, and leases longer than the grace."
+          summary: "Redis may have lost writes, and the servers held a roll-call. Their logs say what they put back."
+      - alert: LeaseholdServerAwaited
+        expr: leasehold_recovery_awaited > 0
+        for: 10s
+        labels: {severity: critical}
+        annotations:
+          summary: "Grants pause for a silent server, which the log of {{ $labels.instance }} names. Its long leases and done marks may be lost."
+      - alert: LeaseholdConflict
+        expr: increase(leasehold_recovery_conflicts_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Two holders of a lock may have overlapped. The log of {{ $labels.instance }} names the lock and the fence."
+      - alert: LeaseholdMemoryFull
+        expr: leasehold_remembered > 0.9 * leasehold_max_remembered or increase(leasehold_unremembered_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is at or near --max-remembered, past which it cannot put everything back."
       - alert: LeaseholdNearlyFull
         expr: leasehold_waiters > 0.8 * leasehold_max_waiters
         for: 5m

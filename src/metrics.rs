@@ -20,6 +20,12 @@ pub struct Answered {
     pub outcome: &'static str,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct PutBack {
+    /// `lease`, `done_mark` or `ending`.
+    pub kind: &'static str,
+}
+
 pub struct Metrics {
     registry: Registry,
     pub requests: Family<Answered, Counter>,
@@ -40,7 +46,15 @@ pub struct Metrics {
 pub struct StoreMetrics {
     seconds: Histogram,
     errors: Counter,
-    pauses: Counter,
+    pub pauses: Counter,
+    pub awaited: Gauge,
+    pub put_back: Family<PutBack, Counter>,
+    pub conflicts: Counter,
+    pub remembered: Gauge,
+    pub max_remembered: Gauge,
+    pub unremembered: Counter,
+    pub forgotten_releases: Counter,
+    pub release_1: Gauge,
 }
 
 fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
@@ -55,6 +69,10 @@ impl Default for Metrics {
         let times = |first, count| Histogram::new(exponential_buckets(first, 4.0, count));
         let gauge = |r: &mut _, name, help| add(r, name, help, Gauge::default());
         let counter = |r: &mut _, name, help| add(r, name, help, Counter::default());
+        let put_back = Family::default();
+        for kind in ["lease", "done_mark", "ending"] {
+            let _ = put_back.get_or_create(&PutBack { kind });
+        }
         Self {
             requests: add(r, "requests", "Answers by operation and outcome", Family::default()),
             wait_seconds: add(r, "wait_seconds", "Time from request to grant", times(0.001, 12)),
@@ -71,6 +89,22 @@ impl Default for Metrics {
                 seconds: add(r, "store_call_seconds", "Time of a store call", times(0.000125, 9)),
                 errors: counter(r, "store_errors", "Store calls that failed"),
                 pauses: counter(r, "recovery_pauses", "Possible losses of data that paused grants"),
+                awaited: gauge(r, "recovery_awaited", "Servers that a roll-call waits for"),
+                put_back: add(r, "put_back", "What this server restored after a loss", put_back),
+                conflicts: counter(r, "recovery_conflicts", "Leases found granted again"),
+                remembered: gauge(r, "remembered", "Leases and done marks that could be put back"),
+                max_remembered: gauge(r, "max_remembered", "The value of --max-remembered"),
+                unremembered: counter(r, "unremembered", "Reports past --max-remembered"),
+                forgotten_releases: counter(
+                    r,
+                    "forgotten_releases",
+                    "Releases pushed out by later ones",
+                ),
+                release_1: gauge(
+                    r,
+                    "release_1_present",
+                    "1 if a server of release 1 may be running",
+                ),
             },
             registry,
         }
@@ -91,15 +125,7 @@ impl StoreMetrics {
     pub fn record(&self, took: Duration, ok: bool) {
         self.seconds.observe(took.as_secs_f64());
         if !ok {
-            self.count_error();
+            self.errors.inc();
         }
-    }
-
-    pub fn count_error(&self) {
-        self.errors.inc();
-    }
-
-    pub fn count_pause(&self) {
-        self.pauses.inc();
     }
 }

@@ -7,13 +7,14 @@ mod growth;
 mod http;
 mod load;
 mod memory;
+mod recovery;
 mod stack;
 mod stress;
 #[path = "../../tests/it/support/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 mod support;
 
-const PARTS: [&str; 4] = ["compare", "growth", "memory", "stress"];
+const PARTS: [&str; 5] = ["compare", "growth", "memory", "recovery", "stress"];
 
 /// One thread makes the load, so that it takes no more of the machine than it must.
 #[tokio::main(flavor = "current_thread")]
@@ -35,6 +36,9 @@ async fn main() {
     }
     if wanted("memory") {
         memory::run().await;
+    }
+    if wanted("recovery") {
+        recovery::run().await;
     }
     if wanted("stress") {
         stress::run().await;

@@ -18,7 +18,7 @@ use crate::{
     support::*,
 };
 
-const CROWD: usize = 100_000;
+pub const CROWD: usize = 100_000;
 const IDLE_WAITERS: usize = 50_000;
 /// The idle waiters are split over this many servers and client processes, because one process
 /// often may not open 50,000 files.
@@ -31,7 +31,7 @@ pub async fn run() {
     idle_waiters().await;
 }
 
-async fn in_parallel(server: &Server, each: impl AsyncFn(&mut Connection, usize)) {
+pub async fn in_parallel(server: &Server, each: impl AsyncFn(&mut Connection, usize)) {
     let client = async |first| {
         let mut connection = Connection::to(&server.address).await;
         for number in (first..CROWD).step_by(64) {
@@ -83,7 +83,7 @@ async fn longest_scripts() {
         longest_ms(redis, acquire).await
     );
 
-    let end = Instant::now() + Duration::from_secs(60);
+    let end = Instant::now() + Duration::from_secs(120);
     let mut connection = Connection::to(&server.address).await;
     for once in 0..CROWD {
         let body = format!(r#"{{"once":"{once}","remember_ms":{}}}"#, left(end));

@@ -6,9 +6,9 @@ use super::{
     exit::{self, Exit, Result},
     output,
 };
-use crate::wire::Readiness;
+use crate::wire::{Readiness, ServerInfo};
 
-/// Ask each server whether it is ready. Exits 69 if none is
+/// Ask each server whether it is ready, and list the servers on its store. Exits 69 if none is
 #[derive(Args)]
 #[command(after_help = "Example:\n  leasehold health --url http://lock-1:7420,http://lock-2:7420")]
 pub struct Health {
@@ -23,18 +23,29 @@ impl Health {
     pub async fn execute(self) -> Result {
         let client = self.connect.client()?;
         let answers = client.readiness().await;
+        // Only an admin's key may see them, and release 1 has no such list.
+        let servers = match answers.iter().find(|(_, answer)| answer.is_ok()) {
+            Some((url, _)) => client.servers(url).await.ok().map(|list| list.servers),
+            None => None,
+        };
         for (url, answer) in &answers {
             let url = url.to_string();
             match answer {
-                Ok(ready) if self.json => {
-                    output::json(&json!({"url": url, "ready": true, "readiness": ready}))
-                }
+                Ok(ready) if self.json => output::json(
+                    &json!({"url": url, "ready": true, "readiness": ready, "servers": servers}),
+                ),
                 Err(why) if self.json => {
                     output::json(&json!({"url": url, "ready": false, "detail": why.to_string()}))
                 }
                 Ok(ready) => output::line(format!("{url}: {}", describe(ready))),
                 Err(why) => output::line(why),
             }?;
+        }
+        if let Some(servers) = servers.filter(|_| !self.json) {
+            let row = |server: ServerInfo| {
+                [server.id, server.host, server.version, format!("{:.0}", server.seen_at)]
+            };
+            output::table(["SERVER", "HOST", "VERSION", "SEEN"], servers.into_iter().map(row))?;
         }
         match answers.iter().any(|(_, answer)| answer.is_ok()) {
             true => Ok(()),
@@ -47,8 +58,13 @@ impl Health {
 }
 
 fn describe(ready: &Readiness) -> String {
-    let pause = (ready.recovering_ms > 0)
-        .then(|| format!("new grants resume in {}", output::span(ready.recovering_ms)));
+    let pause = (ready.recovering_ms > 0).then(|| {
+        format!(
+            "new grants resume within {}; servers awaited: {}",
+            output::span(ready.recovering_ms),
+            ready.awaited
+        )
+    });
     let notes =
         [format!("ready ({})", ready.store)].into_iter().chain(pause).chain(ready.warnings.clone());
     notes.collect::<Vec<_>>().join("; ")

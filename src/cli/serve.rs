@@ -18,7 +18,7 @@ use crate::{
     lock::MIN_TTL_MS,
     server::{self, Access, Keyring, ServerOptions, Tls},
     service::ServiceOptions,
-    store::{KeyPrefix, Layout, RedisOptions, StoreOptions},
+    store::{KeyPrefix, Layout, RecoveryOptions, RedisOptions, StoreOptions},
 };
 
 /// Connections beyond `--max-waiters`, so that renewals and releases always find room.
@@ -73,10 +73,13 @@ pub struct Serve {
         help_heading = "Store"
     )]
     key_prefix: KeyPrefix,
-    /// How long new grants pause after Redis may have lost writes. It protects leases up to this
-    /// long; 0 turns it off
+    /// After Redis may have lost writes, how long new grants pause for a server that stays
+    /// silent. It protects that server's leases up to this long; 0 turns every pause off
     #[arg(long, env = "LEASEHOLD_RECOVERY_GRACE", default_value = "30s", value_name = "D", value_parser = duration, help_heading = "Store")]
     recovery_grace: Duration,
+    /// The shortest pause after a loss, even when every server is present
+    #[arg(long, env = "LEASEHOLD_MIN_PAUSE", default_value = "0s", value_name = "D", value_parser = duration, help_heading = "Store")]
+    min_pause: Duration,
     /// Replicas that must confirm a grant, renewal or done mark before it is reported
     #[arg(
         long,
@@ -131,6 +134,15 @@ pub struct Serve {
     #[arg(long, env = "LEASEHOLD_MAX_TTL", default_value = "24h", value_name = "D",
           value_parser = duration_from(Duration::from_millis(MIN_TTL_MS)), help_heading = "Limits")]
     max_ttl: Duration,
+    /// Leases and done marks that this server remembers, to put them back if Redis loses them
+    #[arg(
+        long,
+        env = "LEASEHOLD_MAX_REMEMBERED",
+        default_value_t = 2_000_000,
+        value_name = "N",
+        help_heading = "Limits"
+    )]
+    max_remembered: usize,
     /// Waiters and watchers on this server
     #[arg(long, env = "LEASEHOLD_MAX_WAITERS", default_value_t = 50_000, value_name = "N",
           value_parser = value_parser!(u32).range(..=10_000_000), help_heading = "Limits")]
@@ -224,7 +236,7 @@ impl Serve {
                 redis: self.redis()?,
                 store: StoreOptions {
                     layout: Layout::new(&self.key_prefix),
-                    recovery_grace: self.recovery_grace,
+                    recovery: self.recovery()?,
                     min_replicas: self.min_replicas.into(),
                 },
                 max_waiters: self.max_waiters as usize,
@@ -234,6 +246,24 @@ impl Serve {
             max_ttl_ms: values::millis(self.max_ttl),
             max_connections: max_connections as usize,
             stop_delay: self.stop_delay,
+        })
+    }
+
+    fn recovery(&self) -> Result<RecoveryOptions> {
+        if self.recovery_grace.is_zero() && !self.min_pause.is_zero() {
+            return Err(Exit::usage(
+                "--min-pause needs a --recovery-grace above 0, which turns every pause off",
+            ));
+        }
+        let host = nix::unistd::gethostname().unwrap_or_default();
+        // The embedded store loses nothing while its server runs.
+        let on_redis = self.redis_url.is_some();
+        Ok(RecoveryOptions {
+            grace: if on_redis { self.recovery_grace } else { Duration::ZERO },
+            min_pause: self.min_pause,
+            max_remembered: on_redis.then_some(self.max_remembered),
+            server: rand::random_range(1..1 << 48),
+            host: format!("{}:{}", host.display(), self.listen.port()),
         })
     }
 

@@ -14,7 +14,10 @@ pub use self::{
 };
 use crate::{
     lock::{Name, OnceId},
-    wire::{Code, DoneMark, ListQuery, LockList, LockStatus, Readiness, RevokeRequest, WatchQuery},
+    wire::{
+        Code, DoneMark, ListQuery, LockList, LockStatus, Readiness, RevokeRequest, ServerList,
+        WatchQuery,
+    },
 };
 
 pub type Result<T> = std::result::Result<T, ClientError>;
@@ -48,6 +51,11 @@ impl Client {
 
     pub async fn forget_once(&self, name: &Name, id: &OnceId) -> Result<()> {
         self.persist(&Call::on_lock(Method::DELETE, name, &["once", id.as_str()])).await
+    }
+
+    /// Asks one server once.
+    pub async fn servers(&self, url: &ServerUrl) -> Result<ServerList> {
+        self.send_to(url, &Call::new(Method::GET, &["v1", "servers"])).await
     }
 
     /// Asks each server once.

@@ -108,6 +108,8 @@ pub enum Refusal {
     AlreadyDone(DoneMark),
     Recovering {
         retry_after_ms: u64,
+        /// How many servers the roll-call awaits.
+        awaited: u64,
     },
     /// The token's lease was revoked, or its place in line was released.
     Lost,

@@ -26,7 +26,7 @@ use crate::wire::{Code, Problem};
     components(schemas(Problem)),
     tags(
         (name = "locks", description = "Take, renew, release and see locks."),
-        (name = "server", description = "Probes, which need no key."),
+        (name = "server", description = "Probes, which need no key, and the list of servers."),
     ),
 )]
 struct Frame;

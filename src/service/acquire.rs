@@ -68,6 +68,7 @@ impl Service {
                     (last.joined, patience) = (true, Patience::default());
                     after.map_or(SLOW_POLL, |after| after.min(SLOW_POLL))
                 }
+                Ok(Tried::Refused(Refusal::Recovering { .. })) => Duration::ZERO,
                 Ok(tried) => return Ok(verdict(tried)),
                 Err(error) => patience.retry_after().filter(|_| last.joined).ok_or(error)?,
             };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Health, Page, Result, Service, ServiceError};
+use super::{Health, Member, Page, Result, Service, ServiceError};
 use crate::lock::{DoneMark, Grant, Name, NotReleased, OnceId, Outcome, Released, Status, Token};
 
 impl Service {
@@ -53,6 +53,10 @@ impl Service {
 
     pub async fn forget_once(&self, name: &Name, once: &OnceId) -> Result<()> {
         Ok(self.store.forget_once(name, once).await?)
+    }
+
+    pub async fn servers(&self) -> Result<Vec<Member>> {
+        Ok(self.store.servers().await?)
     }
 
     pub async fn health(&self) -> Result<Health> {

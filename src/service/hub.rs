@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::bell::Bell;
 use crate::{
     lock::{Name, OnceId, TokenId},
-    store::{Layout, Refreshed, Wake},
+    store::{Layout, Refreshed, Wake, WakeSink},
 };
 
 /// Refreshes of a lock that may fail in a row before its sleepers look for themselves.
@@ -105,6 +105,11 @@ impl Hub {
         Sleeper { hub: self, name, topics, number, bell }
     }
 
+    pub fn sink(self: &Arc<Self>) -> WakeSink {
+        let hub = Arc::clone(self);
+        Arc::new(move |wake| hub.wake(wake))
+    }
+
     pub fn wake(&self, wake: Wake) {
         match wake {
             Wake::Turn { name, token, after } => {
@@ -117,6 +122,9 @@ impl Hub {
                 self.in_room(&name, |room| {
                     room.watchers().for_each(|(_, bell)| bell.ring(Duration::ZERO))
                 });
+            }
+            Wake::Resumed { bucket } => {
+                self.rooms[bucket].lock().unwrap().values().for_each(Room::ring_all);
             }
             // The next refresh repeats every other kind of hint.
             Wake::Everyone => self.in_every_room(|room| {

@@ -24,7 +24,7 @@ use tokio::{
 use tokio_util::task::TaskTracker;
 
 pub use self::hub::Hub;
-pub use crate::store::{Health, Page, StoreError};
+pub use crate::store::{Health, Member, Page, StoreError};
 use crate::{
     lock::Name,
     metrics::StoreMetrics,
@@ -73,10 +73,8 @@ pub struct Service {
 impl Service {
     pub async fn open(options: ServiceOptions, metrics: StoreMetrics) -> store::Result<Arc<Self>> {
         let hub = Hub::new(&options.store.layout);
-        let listener = Arc::clone(&hub);
-        let wakes = Arc::new(move |wake| listener.wake(wake));
-        let backend = options.store.connect(options.redis, wakes).await?;
-        let store = Store::open(backend, options.store, metrics).await?;
+        let backend = options.store.connect(options.redis, hub.sink()).await?;
+        let store = Store::open(backend, options.store, hub.sink(), metrics).await?;
         Ok(Self::new(store, hub, options.max_waiters))
     }
 

@@ -28,6 +28,8 @@ pub enum Fault {
     LaggingFailover,
     /// The old primary runs on, and one server does not hear of the new one.
     SplitBrain,
+    /// It is not among `ALL`, because fences then depend on a server that remembers them.
+    FailoverToSlowClock,
 }
 
 use Fault::*;
@@ -46,24 +48,27 @@ impl Fault {
         LaggingFailover,
         SplitBrain,
     ];
-    pub const SURVIVED: [Self; 6] =
-        [FreezeServer, CutServerOff, Storm, Restart, RestoreSnapshot, RestartEmpty];
 
     pub async fn strike(self, world: Arc<World>) {
         let (began, slot) = (world.now(), fastrand::usize(..SERVERS));
         let troubles = Arc::clone(&world.state().servers[slot].troubles);
         match self {
             ReplaceServer => replace_server(&world, slot, &troubles).await,
-            FreezeServer => for_a_while(&world, &troubles.frozen).await,
-            CutServerOff => for_a_while(&world, &troubles.cut_from_redis).await,
+            FreezeServer => for_a_while(&world, slot, &troubles.frozen).await,
+            CutServerOff => for_a_while(&world, slot, &troubles.cut_from_redis).await,
             Storm => {
                 world.change(|state| state.storms += 1);
-                wait(0..5_000).await;
+                wait(0..3_000).await;
                 world.change(|state| state.storms -= 1);
+                (0..SERVERS).for_each(|server| world.record_absence(server, began, false));
             }
             Wipe => world.change(|state| state.nodes[state.primary].keyspace = Keyspace::default()),
             Restart | RestartEmpty | RestoreSnapshot => self.restart(&world).await,
             Failover => world.change(|state| fail_over(state, false)),
+            FailoverToSlowClock => world.change(|state| {
+                fail_over(state, false);
+                state.nodes[state.primary].clock_offset_us -= fastrand::i64(1_000_000..8_000_000);
+            }),
             LaggingFailover | SplitBrain => {
                 world.change(|state| {
                     let keyspace = &state.nodes[state.primary].keyspace;
@@ -72,7 +77,10 @@ impl Fault {
                 wait(0..fastrand::choice([10, 2_000]).unwrap()).await;
                 world.change(|state| fail_over(state, self == SplitBrain));
                 if self == SplitBrain {
-                    for_a_while(&world, &troubles.cut_from_sentinels).await;
+                    let world = Arc::clone(&world);
+                    tokio::spawn(async move {
+                        for_a_while(&world, slot, &troubles.cut_from_sentinels).await
+                    });
                 }
             }
         }
@@ -83,7 +91,9 @@ impl Fault {
     fn loss(self) -> Loss {
         match self {
             ReplaceServer | FreezeServer | CutServerOff | Storm | Restart => Loss::Nothing,
-            Failover | LaggingFailover | SplitBrain => Loss::UnconfirmedWrites,
+            Failover | LaggingFailover | SplitBrain | FailoverToSlowClock => {
+                Loss::UnconfirmedWrites
+            }
             Wipe | RestartEmpty | RestoreSnapshot => Loss::Everything,
         }
     }
@@ -108,10 +118,13 @@ impl Fault {
 }
 
 /// Mostly for less than the grace.
-async fn for_a_while(world: &World, count: &AtomicUsize) {
+async fn for_a_while(world: &World, slot: usize, count: &AtomicUsize) {
+    let began = world.now();
     world.change(|_| count.fetch_add(1, SeqCst));
-    wait(0..fastrand::choice([1_000, 4_000, 4_000, 3 * GRACE.as_millis() as u64]).unwrap()).await;
+    wait(0..fastrand::choice([1_000, 4_000, 4_000, 6_000, 2 * GRACE.as_millis() as u64]).unwrap())
+        .await;
     world.change(|_| count.fetch_sub(1, SeqCst));
+    world.record_absence(slot, began, false);
 }
 
 fn fail_over(state: &mut State, old_one_runs_on: bool) {
@@ -119,15 +132,21 @@ fn fail_over(state: &mut State, old_one_runs_on: bool) {
     old.is_up &= old_one_runs_on;
     let mut new = Node::with(state.lagging_replica.take().unwrap_or_else(|| old.keyspace.clone()));
     new.process.promotion = fastrand::u64(1..).to_be_bytes();
+    // Now and then its clock is far ahead.
+    new.clock_offset_us = old.clock_offset_us
+        + if fastrand::u8(..8) == 0 { fastrand::i64(1_000_000..90_000_000) } else { 0 };
     state.primary = state.nodes.len();
     state.nodes.push(new);
 }
 
-/// The first server is never replaced: a loss that no running server can notice is out of reach.
+/// The first server is never replaced, and is in touch whenever another starts. What only dead
+/// servers knew of is out of reach.
 async fn replace_server(world: &Arc<World>, slot: usize, troubles: &Troubles) {
-    if slot > 0 && !world.change(|_| troubles.dead.swap(true, SeqCst)) {
-        wait(0..3_000).await;
-        let server = Server::start(world);
-        world.change(|state| state.servers[slot] = server);
+    if slot == 0 || world.change(|_| troubles.dead.swap(true, SeqCst)) {
+        return;
     }
+    world.record_absence(slot, world.now(), true);
+    wait(0..3_000).await;
+    let server = Server::start(world, slot);
+    world.change(|state| state.servers[slot] = server);
 }

@@ -2,7 +2,6 @@
 //! wiped, on a paused clock. One seed fixes everything. The workload and the checks are those of
 //! the fault harness.
 
-mod bugs;
 #[path = "../../tests/it/faults/checks.rs"]
 mod checks;
 #[path = "../../tests/it/faults/clients.rs"]
@@ -12,6 +11,7 @@ mod faults;
 #[allow(dead_code, reason = "the fault harness uses the rest")]
 mod history;
 mod network;
+mod rules;
 mod servers;
 mod world;
 
@@ -31,17 +31,25 @@ use self::{
     history::History,
     world::World,
 };
+use crate::store::{Rule, script::PROGRAM};
 
 const FAULTS_PER_SEED: u64 = 20;
-const WORKLOAD: Workload =
-    Workload { workers: 7, probes: &["probe"], pace_ms: 400, long_ms: 5_000 };
+const WORKLOAD: Workload = Workload {
+    workers: 7,
+    probes: &["probe"],
+    pace_ms: 400,
+    long_ms: 60_000,
+    long_hold_ms: 20_000,
+};
 
 #[derive(Clone, Copy)]
-struct Scenario {
-    faults: &'static [Fault],
+struct Scenario<'a> {
+    faults: &'a [Fault],
+    program: &'a str,
+    switched_off: Option<Rule>,
 }
 
-const EVERYTHING: Scenario = Scenario { faults: &Fault::ALL };
+const EVERYTHING: Scenario = Scenario { faults: &Fault::ALL, program: PROGRAM, switched_off: None };
 
 async fn wait(range_ms: std::ops::Range<u64>) {
     sleep(Duration::from_millis(fastrand::u64(range_ms))).await;
@@ -49,10 +57,11 @@ async fn wait(range_ms: std::ops::Range<u64>) {
 
 fn simulate(seed: u64, scenario: Scenario) -> History {
     fastrand::seed(seed);
+    Rule::switch_off(scenario.switched_off);
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     runtime.unwrap().block_on(async {
-        let world = World::start(seed).await;
+        let world = World::start(seed, scenario.program).await;
         let crowd = Crowd::start(Arc::clone(&world), WORKLOAD, seed);
         wait(3_000..5_000).await;
         let mut faults = JoinSet::new();
@@ -62,7 +71,7 @@ fn simulate(seed: u64, scenario: Scenario) -> History {
             wait(0..fastrand::choice([50, 1_500, 1_500, 10_000]).unwrap()).await;
         }
         faults.join_all().await;
-        let progress = crowd.all_are_granted_again().await;
+        let progress = crowd.are_granted_again(usize::MAX).await;
         let turns = crowd.stop().await;
         History { turns, stuck: !progress, ..world.end() }
     })
@@ -103,10 +112,16 @@ fn a_seed_replays_exactly() {
 fn every_promise_holds() {
     let (first, faults) = (setting("SIMULATION_SEED", 0), setting("SIMULATION_FAULTS", 200));
     let seeds = first..first + faults.div_ceil(FAULTS_PER_SEED);
-    let scenario = Scenario { faults: &Fault::SURVIVED };
-    if let Some((seed, promise, evidence)) = search(scenario, seeds.clone()) {
-        let faults = simulate(seed, scenario).episodes;
-        panic!("seed {seed} breaks {promise}: {evidence}\n{faults:#?}");
+    if let Some((seed, promise, evidence)) = search(EVERYTHING, seeds.clone()) {
+        let History { episodes, absences, .. } = simulate(seed, EVERYTHING);
+        panic!("seed {seed} breaks {promise}: {evidence}\n{episodes:?}\n{absences:?}");
     }
     println!("{faults} faults, seeds {seeds:?}: no promise broken");
+}
+
+#[test]
+fn every_promise_holds_on_a_primary_whose_clock_is_behind() {
+    let faults = [Fault::FailoverToSlowClock, Fault::Wipe, Fault::LaggingFailover];
+    let seeds = 0..setting("SIMULATION_FAULTS", 200).div_ceil(10 * FAULTS_PER_SEED);
+    assert_eq!(search(Scenario { faults: &faults, ..EVERYTHING }, seeds), None);
 }

@@ -20,7 +20,7 @@ use crate::store::{
     Result, StoreError,
     backend::{Backend, Connection, NodeId, Process, Refused, Replies},
     batch::Call,
-    routes::{Routes, TRUST},
+    routes::Routes,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -110,10 +110,6 @@ impl Backend for Network {
 
     fn check(&self) -> BoxFuture<'_, Result<Vec<String>>> {
         Box::pin(async { self.connection(self.primary(0)?).await.map(|_| Vec::new()) })
-    }
-
-    fn overlap(&self) -> Duration {
-        TRUST
     }
 
     fn kind(&self) -> &'static str {

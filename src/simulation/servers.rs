@@ -29,18 +29,16 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(world: &Arc<World>) -> Arc<Self> {
-        let (troubles, hub) = (Arc::<Troubles>::default(), Hub::new(&world.options().layout));
+    pub fn start(world: &Arc<World>, slot: usize) -> Arc<Self> {
+        let options = world.options(slot);
+        let (troubles, hub) = (Arc::<Troubles>::default(), Hub::new(&options.layout));
         let network = Network::new(world, &troubles);
         let server = Arc::new(Self { troubles, hub, service: OnceLock::new() });
         let (world, this) = (Arc::clone(world), Arc::clone(&server));
         tokio::spawn(async move {
             let serve = async {
-                let store = Store::open(
-                    Arc::clone(&network) as _,
-                    world.options(),
-                    Metrics::default().store,
-                );
+                let (backend, metrics) = (Arc::clone(&network), Metrics::default().store);
+                let store = Store::open(backend, options, this.hub.sink(), metrics);
                 let service = Service::new(store.await.unwrap(), Arc::clone(&this.hub), 100);
                 Arc::clone(this.service.get_or_init(|| service)).keep_up().await;
             };

@@ -9,19 +9,18 @@ use tokio::{sync::Notify, time::Instant};
 
 use super::{
     clients::TTL_MS,
-    history::{Episode, History, Loss},
+    history::{Absence, Episode, History, Loss},
     servers::Server,
 };
 use crate::store::{
-    Layout, Result, StoreOptions, Wake,
+    Layout, RecoveryOptions, Result, StoreOptions, Wake,
     backend::{NodeId, Process},
     batch::Call,
     embedded::{Interpreter, Keyspace},
-    script::PROGRAM,
 };
 
 pub const SERVERS: usize = 3;
-pub const GRACE: Duration = Duration::from_millis(5 * TTL_MS);
+pub const GRACE: Duration = Duration::from_millis(10 * TTL_MS);
 const EPOCH_US: i64 = 1_800_000_000_000_000;
 
 /// A Redis at one address.
@@ -51,6 +50,7 @@ pub struct State {
     /// How many faults make the network slow and lossy now.
     pub storms: usize,
     pub episodes: Vec<Episode>,
+    pub absences: Vec<Absence>,
 }
 
 pub struct World {
@@ -59,10 +59,12 @@ pub struct World {
     interpreter: Mutex<Interpreter>,
     pub started: Instant,
     pub min_replicas: usize,
+    /// The first server remembers too little.
+    overflows: bool,
 }
 
 impl World {
-    pub async fn start(seed: u64) -> Arc<Self> {
+    pub async fn start(seed: u64, program: &str) -> Arc<Self> {
         let state = State {
             nodes: vec![Node::with(Keyspace::default())],
             primary: 0,
@@ -71,24 +73,36 @@ impl World {
             servers: Vec::new(),
             storms: 0,
             episodes: Vec::new(),
+            absences: Vec::new(),
         };
         let world = Arc::new(Self {
             state: Mutex::new(state),
             changed: Notify::new(),
-            interpreter: Mutex::new(Interpreter::new(PROGRAM).unwrap()),
+            interpreter: Mutex::new(Interpreter::new(program).unwrap()),
             started: Instant::now(),
             min_replicas: usize::from(seed % 4 == 3),
+            overflows: seed % 7 == 6,
         });
-        for _ in 0..SERVERS {
-            let server = Server::start(&world);
+        if world.overflows {
+            world.state().absences.push(Absence { server: 0, span: 0..u64::MAX / 2, forgot: true });
+        }
+        for slot in 0..SERVERS {
+            let server = Server::start(&world, slot);
             world.state().servers.push(server);
         }
         world
     }
 
-    pub fn options(&self) -> StoreOptions {
+    pub fn options(&self, slot: usize) -> StoreOptions {
+        let recovery = RecoveryOptions {
+            grace: GRACE,
+            min_pause: Duration::ZERO,
+            max_remembered: Some(if self.overflows && slot == 0 { 3 } else { 1_000 }),
+            server: fastrand::u64(1..1 << 48),
+            host: String::new(),
+        };
         let layout = Layout::new(&"s".parse().unwrap()).with_buckets(1);
-        StoreOptions { layout, recovery_grace: GRACE, min_replicas: self.min_replicas }
+        StoreOptions { layout, recovery, min_replicas: self.min_replicas }
     }
 
     pub fn now(&self) -> u64 {
@@ -119,6 +133,10 @@ impl World {
         self.state().episodes.push(Episode { fault, span: began..self.now(), loss });
     }
 
+    pub fn record_absence(&self, server: usize, began: u64, forgot: bool) {
+        self.state().absences.push(Absence { server, span: began..self.now(), forgot });
+    }
+
     /// Runs a call on a node. Most of its wake-ups reach the servers.
     pub fn execute(&self, node: NodeId, call: &Call) -> Result<Vec<Vec<u8>>> {
         let State { nodes, servers, .. } = &mut *self.state();
@@ -135,11 +153,18 @@ impl World {
 
     /// Stops the servers, and sees what is left of the locks a day later.
     pub fn end(&self) -> History {
-        let State { nodes, primary, servers, episodes, .. } = &mut *self.state();
+        let State { nodes, primary, servers, episodes, absences, .. } = &mut *self.state();
         servers.clear();
         let keyspace = &mut nodes[*primary].keyspace;
         keyspace.advance_to(keyspace.now_us + 86_400_000_000);
-        let leftovers = keyspace.keys().into_iter().filter(|key| !key.ends_with('}')).collect();
-        History { episodes: std::mem::take(episodes), leftovers, ..History::default() }
+        let is_a_buckets =
+            |key: &String| ["}", "}:roll", "}:log"].iter().any(|end| key.ends_with(end));
+        History {
+            episodes: std::mem::take(episodes),
+            absences: std::mem::take(absences),
+            grace: GRACE.as_micros() as u64,
+            leftovers: keyspace.keys().into_iter().filter(|key| !is_a_buckets(key)).collect(),
+            ..History::default()
+        }
     }
 }

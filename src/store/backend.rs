@@ -1,6 +1,6 @@
 //! A back end runs the script, and says which node serves each bucket. It knows no rules.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
@@ -18,9 +18,6 @@ pub trait Backend: Send + Sync {
 
     /// Succeeds if some primary answers, with what is known to be wrong.
     fn check(&self) -> BoxFuture<'_, Result<Vec<String>>>;
-
-    /// How long a primary that has been replaced may still be used by some server.
-    fn overlap(&self) -> Duration;
 
     fn kind(&self) -> &'static str;
 }

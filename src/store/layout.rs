@@ -9,10 +9,13 @@ const SLOTS_PER_BUCKET: usize = 16_384 / BUCKETS;
 
 /// What follows the bucket in each key, in the order of `keys.lua`. The lock's name follows those
 /// that end in a colon.
-const KEY_KINDS: [&str; 12] =
-    ["", ":i", ":l:", ":large", ":h:", ":he:", ":hr:", ":w:", ":we:", ":wr:", ":d:", ":de:"];
+const KEY_KINDS: [&str; 14] = [
+    "", ":i", ":l:", ":log", ":roll", ":large", ":h:", ":he:", ":hr:", ":w:", ":we:", ":wr:",
+    ":d:", ":de:",
+];
 const RECORD: usize = 2;
-const BUCKET_KEYS: usize = 4;
+const LOG: usize = 3;
+const BUCKET_KEYS: usize = 6;
 
 /// Each bucket's hash tag is the smallest number whose Cluster slot lies in the bucket's own
 /// stripe of slots, so that even shards get even shares.
@@ -104,7 +107,7 @@ impl Layout {
     pub fn for_each_key(&self, bucket: usize, keys: &Keys, mut visit: impl FnMut([&str; 3])) {
         let (kinds, more): (_, &[Name]) = match keys {
             Keys::Bucket => (&KEY_KINDS[..BUCKET_KEYS], &[]),
-            Keys::Plain(_) => (&KEY_KINDS[..=RECORD], &[]),
+            Keys::Plain(_) => (&KEY_KINDS[..=LOG], &[]),
             Keys::All(_) => (&KEY_KINDS[..], &[]),
             Keys::Records(names) => (&KEY_KINDS[..RECORD], names),
         };

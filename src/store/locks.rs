@@ -5,11 +5,9 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{
-    Result, Store,
-    batch::Request,
-    layout::Keys,
-    op::{self, Acquired, Ended, Looked, Operation, Refreshed, Renewed, Revoked},
-    recovery::Stamp,
+    Result, Store, StoreError,
+    op::{self, Acquired, Ended, Looked, Operation, Refreshed, Renewed, Revoked, nonzero},
+    recovery::{Rule, Stamp},
     run::Outcome as Ran,
 };
 use crate::lock::{
@@ -42,10 +40,6 @@ pub enum Tried {
     Queued(Option<Duration>),
 }
 
-fn nonzero(number: u64) -> Option<u64> {
-    (number > 0).then_some(number)
-}
-
 impl<'a> op::Acquire<'a> {
     fn new(claim: &'a Claim, Attempt { request, stay_ms, waits, joined, .. }: Attempt) -> Self {
         let (max_holders, min_hold) = match claim.kind {
@@ -72,9 +66,17 @@ impl Store {
     pub async fn acquire(&self, claim: &Claim, attempt: Attempt) -> Result<Tried> {
         let acquire = op::Acquire::new(claim, attempt);
         let needs_all = acquire.once.is_some() || acquire.max_holders.is_some() || attempt.joined;
+        let ran = match self.report(&claim.name, needs_all, &acquire).await {
+            Err(StoreError::Paused(pause)) => {
+                let (retry_after_ms, awaited) =
+                    (pause.left.as_millis() as u64, pause.awaited as u64);
+                return Ok(Tried::Refused(Refusal::Recovering { retry_after_ms, awaited }));
+            }
+            ran => ran?,
+        };
+        let Ran { reply, confirmed, stamp, sent } = ran;
         // Taken before the call, so that a client's deadline never lies past the lease's end.
-        let waited_ms = attempt.received.elapsed().as_millis() as u64;
-        let Ran { reply, confirmed, stamp } = self.report(&claim.name, needs_all, &acquire).await?;
+        let waited_ms = (sent - attempt.received).as_millis() as u64;
         Ok(Tried::Refused(match reply {
             Acquired::Granted(grant) => {
                 if confirmed.is_err() {
@@ -89,7 +91,6 @@ impl Store {
                 Refusal::Held { holders, waiting, retry_after_ms }
             }
             Acquired::AlreadyDone(mark) => confirmed.map(|()| Refusal::AlreadyDone(mark))?,
-            Acquired::Recovering(retry_after_ms) => Refusal::Recovering { retry_after_ms },
             Acquired::Lost => Refusal::Lost,
             Acquired::SharedToken => Refusal::SharedToken,
             Acquired::TooManyHolders => Refusal::TooManyHolders,
@@ -99,10 +100,12 @@ impl Store {
     /// Takes back a grant that replicas did not confirm, but only under the stamp that it was
     /// made under. On another primary the same lease may be one that was confirmed and reported.
     async fn retract(&self, name: &Name, token: TokenId, fence: u64, stamp: Stamp) {
-        let (bucket, keys) = (self.layout().bucket_of(name), Keys::All(name.clone()));
-        let request = Request::new(bucket, keys, &op::Retract { token, fence });
+        let retract = op::Retract { token, fence };
         // If this fails, the lease runs out by itself.
-        let _ = self.batcher.run(Request { stamp: Some(stamp), ..request }).await;
+        let _ = match Rule::RetractInPlace.holds() {
+            true => self.run_under(stamp, name, retract).await,
+            false => self.on_lock(name, retract).await,
+        };
     }
 
     /// None if the token holds nothing, or was revoked.

@@ -17,8 +17,10 @@ pub mod script;
 mod sweep;
 mod wake;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
+#[cfg(test)]
+pub use self::recovery::Rule;
 use self::{
     backend::Backend,
     batch::{Batcher, Context},
@@ -31,6 +33,7 @@ pub use self::{
     list::Page,
     locks::{Attempt, Tried},
     op::Refreshed,
+    recovery::{Member, Pause, RecoveryOptions},
     redis::RedisOptions,
     wake::{Wake, WakeSink},
 };
@@ -44,6 +47,11 @@ pub enum StoreError {
     /// A setting must change. Found at start, it stops the server.
     #[error("{0}")]
     Unfit(String),
+    /// The operation raised an error, as it does on a key that something else has written.
+    #[error("the store's script failed: {0}")]
+    Script(String),
+    #[error("Redis may have lost data, and what this request is about may yet be put back")]
+    Paused(Pause),
 }
 
 pub type Result<T> = std::result::Result<T, StoreError>;
@@ -54,7 +62,7 @@ fn unreadable() -> StoreError {
 
 pub struct StoreOptions {
     pub layout: Layout,
-    pub recovery_grace: Duration,
+    pub recovery: RecoveryOptions,
     pub min_replicas: usize,
 }
 
@@ -79,14 +87,14 @@ pub struct Store {
     context: Arc<Context>,
     batcher: Batcher,
     contended: Contended,
-    recovery: Recovery,
+    wakes: WakeSink,
     metrics: StoreMetrics,
 }
 
 /// What `/readyz` tells of a store that answers.
 pub struct Health {
     pub kind: &'static str,
-    pub recovering: Duration,
+    pub pause: Pause,
     pub warnings: Vec<String>,
 }
 
@@ -94,30 +102,40 @@ impl Store {
     /// Fails only if the stored format is too new.
     pub async fn open(
         backend: Arc<dyn Backend>,
-        StoreOptions { layout, recovery_grace: grace, min_replicas }: StoreOptions,
+        StoreOptions { layout, recovery, min_replicas }: StoreOptions,
+        wakes: WakeSink,
         metrics: StoreMetrics,
     ) -> Result<Self> {
-        let context = Arc::new(Context { backend, layout, grace, min_replicas });
-        let (batcher, recovery) = (Batcher::new(Arc::clone(&context)), Recovery::new(grace));
-        let store = Self { context, batcher, contended: Contended::new(), recovery, metrics };
-        store.check_unseen().await?;
+        let recovery = Recovery::new(recovery, layout.buckets().len(), metrics.clone());
+        let context = Arc::new(Context { backend, layout, recovery, min_replicas });
+        let batcher = Batcher::new(Arc::clone(&context));
+        let store = Self { context, batcher, contended: Contended::new(), wakes, metrics };
+        store.join().await?;
         Ok(store)
     }
 
     /// What the store does by itself. It never returns.
     pub async fn keep_up(&self) {
-        self.sweep_forever().await;
+        tokio::join!(biased; self.keep_forever(), self.sweep_forever(), self.recovery().report_forever());
     }
 
     pub fn layout(&self) -> &Layout {
         &self.context.layout
     }
 
+    fn recovery(&self) -> &Recovery {
+        &self.context.recovery
+    }
+
     pub async fn health(&self) -> Result<Health> {
         let backend = &self.context.backend;
+        self.recovery().measure();
         let warnings = backend.check().await?;
-        // A server that has not yet seen a bucket's record would not notice its loss.
-        self.check_unseen().await?;
-        Ok(Health { kind: backend.kind(), recovering: self.recovery.remaining(), warnings })
+        Ok(Health { kind: backend.kind(), pause: self.recovery().pause(), warnings })
+    }
+
+    /// The servers that a roll-call would await.
+    pub async fn servers(&self) -> Result<Vec<Member>> {
+        Ok(self.on_bucket(0, op::Servers {}).await?.into_iter().map(Member::from).collect())
     }
 }

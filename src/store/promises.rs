@@ -6,7 +6,9 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use proptest::{prelude::*, test_runner::RngSeed};
 use tokio::time::Instant;
 
-use super::{Attempt, Embedded, Layout, Store, StoreOptions, Tried, layout::BUCKETS};
+use super::{
+    Attempt, Embedded, Layout, RecoveryOptions, Store, StoreOptions, Tried, layout::BUCKETS,
+};
 use crate::{lock::*, metrics::Metrics};
 
 const START_MS: u64 = 1_800_000_000_000;
@@ -200,11 +202,22 @@ impl World {
     async fn new() -> Self {
         let options = StoreOptions {
             layout: Layout::new(&"t".parse().unwrap()),
-            recovery_grace: Duration::ZERO,
+            recovery: RecoveryOptions {
+                grace: Duration::ZERO,
+                min_pause: Duration::ZERO,
+                max_remembered: None,
+                server: 1,
+                host: String::new(),
+            },
             min_replicas: 0,
         };
         let embedded = Embedded::open(Arc::new(drop)).unwrap();
-        let store = Store::open(Arc::new(embedded.clone()), options, Metrics::default().store);
+        let store = Store::open(
+            Arc::new(embedded.clone()),
+            options,
+            Arc::new(drop),
+            Metrics::default().store,
+        );
         let store = store.await.unwrap();
         let mut world = Self { store, embedded, now: 0, told: Default::default() };
         world.set_clock(START_MS);
@@ -296,7 +309,9 @@ impl World {
         for bucket in 0..BUCKETS {
             self.store.sweep_index(bucket, &mut None).await.unwrap();
         }
-        assert_eq!(self.embedded.keys().len(), BUCKETS, "No leaks");
+        let keys = self.embedded.keys();
+        let of_names = keys.iter().filter(|key| !key.ends_with(":roll") && !key.ends_with(":log"));
+        assert_eq!(of_names.count(), BUCKETS, "No leaks");
     }
 }
 

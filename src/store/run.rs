@@ -11,8 +11,8 @@ use super::{
     Result, Store, StoreError,
     batch::{Answer, Ran, Request},
     layout::Keys,
-    op::Operation,
-    recovery::Stamp,
+    op::{Audience, Operation},
+    recovery::{PATIENCE, Stamp},
     unreadable,
 };
 use crate::lock::Name;
@@ -23,6 +23,8 @@ pub struct Outcome<Reply> {
     pub confirmed: Result<()>,
     /// The stamp that the operation ran under.
     pub stamp: Stamp,
+    /// The operation ran after this.
+    pub sent: Instant,
 }
 
 impl Request {
@@ -71,33 +73,52 @@ impl Store {
         operation: &Op,
         needs_replicas: bool,
     ) -> Result<Outcome<Op::Reply>> {
-        let started = Instant::now();
-        let outcome = async {
-            let mut known = self.recovery.stamp(bucket);
-            for _ in 0..3 {
-                let stamp = match known.take() {
-                    Some(stamp) => stamp,
-                    None => Box::pin(self.check_stamp(bucket)).await?,
-                };
-                let request = Request::new(bucket, keys.clone(), operation);
-                let request = Request { stamp: Some(stamp), needs_replicas, ..request };
-                if let Answer::Ran(ran) = self.batcher.run(request).await? {
+        let (recovery, for_client) = (self.recovery(), Op::AUDIENCE == Audience::Client);
+        let until = Instant::now() + PATIENCE;
+        loop {
+            let stamp = recovery.stamp(bucket, for_client, until).await?;
+            let (sent, request) = (Instant::now(), Request::new(bucket, keys.clone(), operation));
+            let answer =
+                self.batcher.run(Request { stamp: Some(stamp), needs_replicas, ..request }).await;
+            let unconfirmed =
+                matches!(&answer, Ok(Answer::Ran(ran)) if needs_replicas && ran.confirmed.is_err());
+            self.metrics.record(sent.elapsed(), answer.is_ok() && !unconfirmed);
+            match answer? {
+                Answer::Unchecked => recovery.distrust(bucket, stamp),
+                Answer::Paused => Box::pin(recovery.ride_out_pause(bucket, until)).await?,
+                Answer::Ran(ran) => {
                     if let Some(name) = keys.name().filter(|_| ran.widened) {
                         self.contended.note(name);
+                    }
+                    if for_client {
+                        recovery.may_report(bucket, stamp, until).await?;
                     }
                     return Ok(Outcome {
                         reply: ran.read::<Op>()?,
                         confirmed: ran.confirmed,
                         stamp,
+                        sent,
                     });
                 }
             }
-            Err(StoreError::Failed("Redis keeps losing data".into()))
         }
-        .await;
-        let ok = outcome.as_ref().is_ok_and(|ran| !needs_replicas || ran.confirmed.is_ok());
-        self.metrics.record(started.elapsed(), ok);
-        outcome
+    }
+
+    /// Runs an operation under this stamp or not at all.
+    pub(super) async fn run_under<Op: Operation>(
+        &self,
+        stamp: Stamp,
+        name: &Name,
+        operation: Op,
+    ) -> Result<Op::Reply> {
+        let request =
+            Request::new(self.layout().bucket_of(name), Keys::All(name.clone()), &operation);
+        match self.batcher.run(Request { stamp: Some(stamp), ..request }).await? {
+            Answer::Ran(ran) => ran.read::<Op>(),
+            Answer::Unchecked | Answer::Paused => {
+                Err(StoreError::Failed("Redis has lost data again".into()))
+            }
+        }
     }
 }
 

@@ -13,8 +13,7 @@ const NAMES_AT_ONCE: usize = 16;
 const NAMES_AT_ONCE_WHEN_STALE: usize = 256;
 
 impl Store {
-    /// Each call also checks its bucket's stamp, so a quiet bucket begins its recovery pause on
-    /// time. Buckets tick together to share calls, but none waits for another.
+    /// Buckets tick together to share calls, but none waits for another.
     pub(super) async fn sweep_forever(&self) {
         let start = Instant::now() + SWEEP_EVERY;
         join_all(self.layout().buckets().map(async |bucket| {

@@ -18,6 +18,10 @@ pub enum Wake {
     HoldersChanged {
         name: Name,
     },
+    /// A recovery pause has ended.
+    Resumed {
+        bucket: usize,
+    },
     /// Hints may have been missed.
     Everyone,
 }

@@ -185,6 +185,10 @@ pub struct Readiness {
     /// How much longer new grants pause because Redis may have lost leases.
     #[schema(example = 0)]
     pub recovering_ms: u64,
+    /// How many servers that pause is waiting for.
+    #[serde(default)]
+    #[schema(example = 0)]
+    pub awaited: u64,
     /// What an operator should fix, such as a shard that is down.
     pub warnings: Vec<String>,
 }

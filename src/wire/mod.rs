@@ -12,4 +12,4 @@ pub use bodies::{
 pub use fields::Fields;
 pub use problem::{Code, Problem};
 pub use queries::{ListQuery, WatchQuery, cursor_of};
-pub use replies::{DoneMark, Holder, Lease, LockStatus, Released};
+pub use replies::{DoneMark, Holder, Lease, LockStatus, Released, ServerInfo, ServerList};

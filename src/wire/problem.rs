@@ -61,10 +61,15 @@ pub struct Problem {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub waiting: Option<u64>,
-    /// With `held`: until the blocking lease ends. With `recovering`: until grants resume.
+    /// With `held`: until the blocking lease ends. With `recovering`: until grants resume at the
+    /// latest.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub retry_after_ms: Option<u64>,
+    /// With `recovering`: how many servers have yet to put back what they know.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub awaited: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub done: Option<DoneMark>,
@@ -80,6 +85,7 @@ impl Problem {
             holders: None,
             waiting: None,
             retry_after_ms: None,
+            awaited: None,
             done: None,
         }
     }
@@ -123,12 +129,14 @@ impl From<Refusal> for Problem {
                 done: Some(done.into()),
                 ..Self::new(Code::ALREADY_DONE, "This once ID is done. There is nothing to run.")
             },
-            Refusal::Recovering { retry_after_ms } => {
+            Refusal::Recovering { retry_after_ms, awaited } => {
+                let servers = if awaited == 1 { "server is" } else { "servers are" };
                 let detail = format!(
-                    "Redis may have lost leases, so new grants pause for {retry_after_ms} ms more. \
-                     Try again then, or wait with `wait_ms`."
+                    "Redis may have lost leases and {awaited} {servers} awaited, so new grants \
+                     pause for up to {retry_after_ms} ms more. Try again, or wait with `wait_ms`."
                 );
-                Self { retry_after_ms: Some(retry_after_ms), ..Self::new(Code::RECOVERING, detail) }
+                let (retry_after_ms, awaited) = (Some(retry_after_ms), Some(awaited));
+                Self { retry_after_ms, awaited, ..Self::new(Code::RECOVERING, detail) }
             }
             Refusal::TooManyHolders => Self::new(
                 Code::OVERLOADED,

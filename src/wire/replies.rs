@@ -117,6 +117,26 @@ pub struct DoneMark {
     pub expires_at: Timestamp,
 }
 
+/// A server that uses this store.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ServerInfo {
+    /// New at each start. All servers of release 1 together have the ID `000000000000`.
+    #[schema(example = "5f0c9a31be42")]
+    pub id: String,
+    #[schema(example = "lock-1:7420")]
+    pub host: String,
+    #[schema(example = "0.2.0")]
+    pub version: String,
+    /// When it last signed the roll, which a running server does every second.
+    #[schema(value_type = String, format = DateTime, example = "2026-12-25T03:00:00Z")]
+    pub seen_at: Timestamp,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct ServerList {
+    pub servers: Vec<ServerInfo>,
+}
+
 impl Lease {
     pub fn new(name: &Name, token: Token, grant: Grant) -> Self {
         let Grant { fence, owner, mode, ttl_ms, ends: expires_at, waited_ms } = grant;

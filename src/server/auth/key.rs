@@ -86,20 +86,30 @@ impl Key {
         Arc::new(Self { name: name.into(), role: Role::Admin, prefixes: vec![Prefix("*".into())] })
     }
 
+    pub fn has_role(&self, needed: Role) -> Result<(), Problem> {
+        if self.role >= needed {
+            return Ok(());
+        }
+        Err(self.refusal(format!(
+            "has the role `{}`, and this needs `{}`",
+            self.role.name(),
+            needed.name()
+        )))
+    }
+
     /// The answer depends on the name alone, so it tells nothing about the lock.
     pub fn permit(&self, needed: Role, lock: &Name) -> Result<(), Problem> {
-        let cause = if self.role < needed {
-            format!("has the role `{}`, and this needs `{}`", self.role.name(), needed.name())
-        } else if !self.prefixes.iter().any(|prefix| lock.as_str().starts_with(prefix.start())) {
-            let prefixes: Vec<_> = self.prefixes.iter().map(Prefix::start).collect();
-            format!("covers only names that start with `{}`", prefixes.join("` or `"))
-        } else {
+        self.has_role(needed)?;
+        if self.prefixes.iter().any(|prefix| lock.as_str().starts_with(prefix.start())) {
             return Ok(());
-        };
-        Err(Problem::new(
-            Code::FORBIDDEN,
-            format!("The key `{}` {cause}. Use another key.", self.name),
-        ))
+        }
+        let prefixes: Vec<_> = self.prefixes.iter().map(Prefix::start).collect();
+        Err(self
+            .refusal(format!("covers only names that start with `{}`", prefixes.join("` or `"))))
+    }
+
+    fn refusal(&self, cause: String) -> Problem {
+        Problem::new(Code::FORBIDDEN, format!("The key `{}` {cause}. Use another key.", self.name))
     }
 
     /// The parts of `wanted` that this key may read: sorted, and none inside another.

@@ -11,6 +11,7 @@ const nameOf = (party) => party.owner ?? "(no owner)";
 let cursors = [""];
 let nextCursor = null;
 let newestLoad = 0;
+let keyRefusedServers;
 /** What the cards show, times aside. They are rebuilt only when it changes, which keeps focus. */
 let shape = "";
 
@@ -51,12 +52,30 @@ async function loadHealth() {
     warnings = body.warnings;
     [look, text] = [warnings.length ? "warn" : "good", `Store answers: ${body.store}`];
     if (body.recovering_ms > 0) {
-      [look, text] = ["warn", `Recovering: new grants resume in ${duration(body.recovering_ms)}`];
+      [look, text] = ["warn", `Recovering: new grants resume within ${duration(body.recovering_ms)}; servers awaited: ${body.awaited}`];
     }
   }
   byId("health").className = `badge ${look}`;
   byId("health").textContent = text;
   byId("warnings").replaceChildren(...warnings.map((warning) => element("li", "", warning)));
+}
+
+/** Only an admin may see them. A key that may not is asked once, to keep the server's log quiet. */
+async function loadServers() {
+  const key = sessionStorage.getItem("key");
+  if (key === keyRefusedServers) return;
+  const { ok, status, body } = await call("v1/servers");
+  if (status === 401 || status === 403) keyRefusedServers = key;
+  byId("servers-section").hidden = !ok;
+  const seen = (server) => Date.parse(server.seen_at);
+  const latest = Math.max(...(body.servers ?? []).map(seen));
+  const row = (server) => {
+    const silence = latest - seen(server);
+    const [look, state] = silence > 5000 ? ["warn", `silent for ${duration(silence)}`] : ["good", "running"];
+    const facts = element("small", "text muted", `${server.id} · version ${server.version}`);
+    return element("div", "row", element("span", "text", server.host), facts, element("span", `badge ${look}`, state));
+  };
+  byId("servers").replaceChildren(...(body.servers ?? []).map(row));
 }
 
 function holderRow(lock, holder) {
@@ -179,3 +198,4 @@ on("key-form", "submit", () => {
 });
 repeat(loadHealth);
 repeat(loadLocks);
+repeat(loadServers);

@@ -3,6 +3,7 @@
 mod leases;
 mod once;
 mod probes;
+mod servers;
 mod status;
 
 use axum::{Router, extract::State, response::Response, routing::get};
@@ -45,6 +46,7 @@ fn api() -> Vec<Route> {
         routes!(leases::revoke),
         routes!(once::get_once),
         routes!(once::forget_once),
+        routes!(servers::list_servers),
     ]
 }
 

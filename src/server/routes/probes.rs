@@ -33,8 +33,14 @@ pub async fn readyz(State(app): Shared) -> Answer<Readiness> {
         return Err(not_ready("this server is stopping".into()));
     }
     let health = app.service.health().await.map_err(|error| not_ready(error.to_string()))?;
-    let recovering_ms = health.recovering.as_millis() as u64;
-    Ok(Json(Readiness { store: health.kind.into(), recovering_ms, warnings: health.warnings }))
+    let (recovering_ms, awaited) =
+        (health.pause.left.as_millis() as u64, health.pause.awaited as u64);
+    Ok(Json(Readiness {
+        store: health.kind.into(),
+        recovering_ms,
+        awaited,
+        warnings: health.warnings,
+    }))
 }
 
 pub async fn metrics(State(app): Shared) -> impl IntoResponse {
@@ -42,6 +48,6 @@ pub async fn metrics(State(app): Shared) -> impl IntoResponse {
     metrics.waiters.set(app.service.waiters() as i64);
     metrics.store_up.set(health.is_some().into());
     metrics.store_warnings.set(health.as_ref().map_or(0, |health| health.warnings.len() as i64));
-    metrics.recovering.set(health.is_some_and(|health| !health.recovering.is_zero()).into());
+    metrics.recovering.set(health.is_some_and(|health| !health.pause.left.is_zero()).into());
     ([(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], metrics.render())
 }

@@ -9,6 +9,7 @@ use crate::store::{
 table!(Header {
     process: [u8; 8],
     promotion: [u8; 8],
+    server: u64,
     grace: u64,
     /// `WAIT` follows the call.
     confirm: bool,
@@ -32,8 +33,10 @@ impl Call {
         confirm: bool,
     ) -> Self {
         let (mut keys, mut args) = (Words::for_each(requests, 3), Words::for_each(requests, 2));
-        let grace = context.grace.as_millis() as u64;
-        let header = Header { process: process.id, promotion: process.promotion, grace, confirm };
+        let options = &context.recovery.options;
+        let (server, grace) = (options.server, options.grace.as_millis() as u64);
+        let header =
+            Header { process: process.id, promotion: process.promotion, server, grace, confirm };
         args.push(|out| header.write(out));
         for Pending { request, .. } in requests {
             let before = keys.len();
@@ -89,6 +92,7 @@ impl Words {
 /// The statuses are described in `main.lua`.
 pub enum Status {
     Ok(Vec<u8>),
+    Paused,
     Unchecked,
     AllKeys,
     Deferred,
@@ -97,19 +101,21 @@ pub enum Status {
 }
 
 impl Status {
-    pub fn read(mut result: Vec<u8>) -> Option<Self> {
-        let (status, rest) = rmp::decode::read_str_from_slice(&result).ok()?;
-        Some(match status {
-            "ok" => {
-                result.drain(..result.len() - rest.len());
-                Self::Ok(result)
-            }
+    /// With the operation's facts.
+    pub fn read(result: &[u8]) -> Option<(Self, &[u8])> {
+        let (status, mut rest) = rmp::decode::read_str_from_slice(result).ok()?;
+        let length = rmp::decode::read_str_len(&mut rest).ok()?;
+        let facts = rest.split_off(..length as usize)?;
+        let status = match status {
+            "ok" => Self::Ok(rest.into()),
+            "paused" => Self::Paused,
             "unchecked" => Self::Unchecked,
             "all_keys" => Self::AllKeys,
             "deferred" => Self::Deferred,
             "again" => Self::Again,
             "failed" => Self::Failed(rmp_serde::from_slice(rest).ok()?),
             _ => return None,
-        })
+        };
+        Some((status, facts))
     }
 }

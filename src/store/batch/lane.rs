@@ -5,12 +5,13 @@ use std::sync::Arc;
 use futures_util::{FutureExt, StreamExt, stream::FuturesOrdered};
 use tokio::sync::mpsc;
 
-use super::{Answer, Call, Context, Pending, Ran, call::Status, queue::Queue};
+use super::{Answer, Call, Context, Pending, Ran, Request, call::Status, queue::Queue};
 use crate::store::{
     Result, StoreError,
     backend::{Connection, NodeId, Process, Refused, Replies},
     layout::Keys,
     op::Urgency,
+    recovery::Rule,
     unreadable,
 };
 
@@ -179,7 +180,7 @@ impl Lane {
             Refused::Failed(error) => (error, false),
         };
         for pending in requests.extract_if(.., |pending| !only_grants || is_grant(pending)) {
-            pending.answer(Err(error.clone()));
+            self.fail(pending, error.clone());
         }
         requests
     }
@@ -192,37 +193,55 @@ impl Lane {
         process: Process,
         confirmed: &Result<()>,
     ) -> Option<Pending> {
-        let answer = match (Status::read(result), &pending.request.keys) {
-            (Some(Status::Ok(reply)), _) => self.still_serves(pending.request.bucket).map(|()| {
+        let answer = match (self.take_in(&pending.request, &result), &pending.request.keys) {
+            (Ok(Status::Ok(reply)), _) => {
                 let (confirmed, widened) = (confirmed.clone(), pending.widened);
-                Answer::Ran(Ran { reply, process, confirmed, widened })
-            }),
-            (Some(Status::Unchecked), _) => Ok(Answer::Unchecked),
-            (Some(Status::AllKeys), Keys::Plain(name)) => {
+                Ok(Answer::Ran(Ran { reply, process, confirmed, widened }))
+            }
+            (Ok(Status::Paused), _) => Ok(Answer::Paused),
+            (Ok(Status::Unchecked), _) => Ok(Answer::Unchecked),
+            (Ok(Status::AllKeys), Keys::Plain(name)) => {
                 (pending.request.keys, pending.widened) = (Keys::All(name.clone()), true);
                 return Some(pending);
             }
-            (Some(Status::Deferred), _) => return Some(pending),
-            (Some(Status::Again), _) => {
+            (Ok(Status::Deferred), _) => return Some(pending),
+            (Ok(Status::Again), _) => {
                 // It has had its share of Redis's time, so others go first.
                 self.queue.push(pending);
                 return None;
             }
-            (Some(Status::Failed(why)), _) => {
-                Err(StoreError::Failed(format!("the store's script failed: {why}")))
-            }
-            (Some(Status::AllKeys) | None, _) => Err(unreadable()),
+            (Ok(Status::Failed(why)), _) => Err(StoreError::Script(why)),
+            (Ok(Status::AllKeys), _) => Err(unreadable()),
+            (Err(error), _) => Err(error),
         };
-        pending.answer(answer);
+        match answer {
+            Ok(answer) => pending.answer(Ok(answer)),
+            Err(error) => self.fail(pending, error),
+        }
         None
     }
 
-    /// A reply from a primary that may have been replaced meanwhile is worth nothing.
-    fn still_serves(&self, bucket: usize) -> Result<()> {
-        match self.context.backend.primary(bucket)? == self.node {
-            true => Ok(()),
-            false => Err(StoreError::Failed("the Redis primary has just changed".into())),
+    /// Journals a result's facts, whether or not its caller is still there.
+    fn take_in(&self, request: &Request, result: &[u8]) -> Result<Status> {
+        let (status, facts) = Status::read(result).ok_or_else(unreadable)?;
+        // A reply from a primary that may have been replaced meanwhile is worth nothing.
+        if Rule::DropStaleReplies.holds()
+            && self.context.backend.primary(request.bucket)? != self.node
+        {
+            return Err(StoreError::Failed("the Redis primary has just changed".into()));
         }
+        if let (Some(stamp), Some(name), [_, ..]) = (request.stamp, request.keys.name(), facts) {
+            self.context.recovery.note(request.bucket, stamp, name, facts)?;
+        }
+        Ok(status)
+    }
+
+    /// For a request that was sent, and so may have run.
+    fn fail(&self, pending: Pending, error: StoreError) {
+        if let Some(name) = pending.request.keys.name() {
+            self.context.recovery.doubt(pending.request.bucket, name);
+        }
+        pending.answer(Err(error));
     }
 }
 

@@ -5,10 +5,7 @@ mod call;
 mod lane;
 mod queue;
 
-use std::{
-    sync::{Arc, RwLock},
-    time::Duration,
-};
+use std::sync::{Arc, RwLock};
 
 use tokio::sync::{mpsc, oneshot};
 
@@ -19,7 +16,7 @@ use super::{
     backend::{Backend, NodeId, Process},
     layout::{Keys, Layout},
     op::Urgency,
-    recovery::Stamp,
+    recovery::{Recovery, Stamp},
 };
 
 /// One run of an operation.
@@ -39,6 +36,8 @@ pub enum Answer {
     Ran(Ran),
     /// Redis may have lost writes since the request's stamp was checked. Nothing has changed.
     Unchecked,
+    /// It cannot be answered until the recovery pause has ended.
+    Paused,
 }
 
 pub struct Ran {
@@ -66,7 +65,7 @@ impl Pending {
 pub struct Context {
     pub backend: Arc<dyn Backend>,
     pub layout: Layout,
-    pub grace: Duration,
+    pub recovery: Recovery,
     pub min_replicas: usize,
 }
 

@@ -49,6 +49,7 @@ pub fn run(data: &mut Keyspace, words: &[&[u8]]) -> Option<Value> {
             let (keep, pairs): (fn(i64, i64) -> i64, _) = match args {
                 [b"GT", pairs @ ..] => (i64::max, pairs),
                 [b"LT", pairs @ ..] => (i64::min, pairs),
+                [b"NX", pairs @ ..] => (|old, _| old, pairs),
                 pairs => (|_, new| new, pairs),
             };
             for [score, member] in pairs.as_chunks().0 {

@@ -9,7 +9,6 @@ mod packing;
 use std::{
     future::ready,
     sync::{Arc, Mutex},
-    time::Duration,
 };
 
 use futures_util::future::BoxFuture;
@@ -81,10 +80,6 @@ impl Backend for Embedded {
 
     fn check(&self) -> BoxFuture<'_, Result<Vec<String>>> {
         Box::pin(ready(Ok(Vec::new())))
-    }
-
-    fn overlap(&self) -> Duration {
-        Duration::ZERO
     }
 
     fn kind(&self) -> &'static str {

@@ -2,9 +2,10 @@
 --
 -- ARGV[1]    what the whole batch shares: see `Header` in batch/call.rs
 -- ARGV[2...] one request each, whose keys follow each other in KEYS
--- Reply      for each request a status, and with 'ok' the operation's reply:
+-- Reply      for each request a status, its facts (lib/facts), and with 'ok' its reply:
 --
 --   ok         it ran
+--   paused     it cannot be answered until the bucket's recovery pause has ended
 --   unchecked  the bucket has another stamp, so Redis may have lost writes; nothing changed
 --   all_keys   it needs more keys than it declared; nothing changed
 --   deferred   the batch has done enough work; nothing changed
@@ -14,7 +15,7 @@ local Bucket = require('lib/bucket')
 local Lock = require('lib/lock')
 
 -- Entries that a batch may read or remove beyond its operations' fixed cost.
-local MAX_WORK = 500
+local MAX_WORK = 250
 
 local function on_lock(operation, bucket, name, args)
   local lock = Lock.open(bucket, name)
@@ -26,10 +27,10 @@ local function on_lock(operation, bucket, name, args)
     return reply
   end
   Lock.commit(lock)
-  return reply and 'ok' or 'again', reply
+  return reply == 'paused' and reply or reply and 'ok' or 'again', reply
 end
 
--- An operation with no stamp is the one that makes it. One with no name is on the whole bucket.
+-- An operation with no stamp is the one that checks it. One with no name is on the whole bucket.
 local function run(batch, path, first_key, key_count, stamp, name, args)
   local bucket = Bucket.open(batch, first_key, key_count, name)
   if stamp and stamp ~= bucket.stamp then
@@ -48,13 +49,14 @@ batch.now, batch.work = math.floor(batch.now_us / 1000), 0
 local results = {}
 for i = 2, #ARGV do
   local ran, status, reply = true, 'deferred', nil
+  batch.facts = {}
   if batch.work < MAX_WORK then
     ran, status, reply = pcall(run, batch, cmsgpack.unpack(ARGV[i]))
   end
   if not ran then
     status, reply = 'failed', type(status) == 'table' and status.err or status
   end
-  results[i - 1] = cmsgpack.pack(status, reply)
+  results[i - 1] = cmsgpack.pack(status, table.concat(batch.facts), reply)
 end
 if batch.confirm then
   Bucket.touch(KEYS[1])

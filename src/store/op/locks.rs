@@ -6,7 +6,7 @@ use serde_bytes::ByteArray;
 use super::{Done, operation};
 use crate::lock::{DoneMark, Grant, Holder, OnceId, Outcome, Owner, Released, Status, TokenId};
 
-operation!("acquire", Grant, Acquire<'a> {
+operation!("acquire", Grant, Client, Acquire<'a> {
     token: TokenId,
     ttl: u64,
     owner: Option<&'a Owner>,
@@ -36,7 +36,6 @@ pub enum Acquired {
     /// First in line, and blocked for so long.
     AtHead(u64),
     Queued,
-    Recovering(u64),
     Held {
         blocked: u64,
         holders: Vec<Holder>,
@@ -44,7 +43,7 @@ pub enum Acquired {
     },
 }
 
-operation!("renew", Urgent, Renew {
+operation!("renew", Urgent, Client, Renew {
     token: TokenId,
     /// None for the length asked for at acquire.
     ttl: Option<u64>,
@@ -57,7 +56,7 @@ pub enum Renewed {
     Lost,
 }
 
-operation!("release", Urgent, Release { token: TokenId, outcome: Option<Outcome> } -> Ended);
+operation!("release", Urgent, Client, Release { token: TokenId, outcome: Option<Outcome> } -> Ended);
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -67,7 +66,7 @@ pub enum Ended {
     OutcomeNeeded,
 }
 
-operation!("abandon", Urgent, Abandon {
+operation!("abandon", Urgent, Upkeep, Abandon {
     token: TokenId,
     request: u64,
     /// How long the request's place stays. None frees it.
@@ -76,9 +75,9 @@ operation!("abandon", Urgent, Abandon {
     take_back: bool,
 } -> Done);
 
-operation!("retract", Urgent, Retract { token: TokenId, fence: u64 } -> Done);
+operation!("retract", Urgent, Upkeep, Retract { token: TokenId, fence: u64 } -> Done);
 
-operation!("revoke", Ordinary, Revoke {
+operation!("revoke", Ordinary, Client, Revoke {
     lowest: u64,
     highest: u64,
     /// Frees the lock now.
@@ -92,12 +91,12 @@ pub enum Revoked {
     More { lowest: u64, highest: u64 },
 }
 
-operation!("status", Ordinary, GetStatus {
+operation!("status", Ordinary, Client, GetStatus {
     /// How long changes of holders are published.
     watch: Option<u64>,
 } -> Status);
 
-operation!("refresh", Urgent, Refresh<'a> {
+operation!("refresh", Urgent, Upkeep, Refresh<'a> {
     tokens: &'a [TokenId],
     /// How long their places stay, and the watch if there is one.
     stay: u64,
@@ -113,7 +112,7 @@ pub struct Refreshed {
     pub version: Option<String>,
 }
 
-operation!("get_once", Ordinary, GetOnce<'a> { once: &'a OnceId } -> Looked);
+operation!("get_once", Ordinary, Client, GetOnce<'a> { once: &'a OnceId } -> Looked);
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -122,4 +121,4 @@ pub enum Looked {
     Unknown,
 }
 
-operation!("forget_once", Ordinary, ForgetOnce<'a> { once: &'a OnceId } -> Done);
+operation!("forget_once", Ordinary, Client, ForgetOnce<'a> { once: &'a OnceId } -> Done);

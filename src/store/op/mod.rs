@@ -3,16 +3,30 @@
 
 mod arg;
 mod locks;
+mod recovery;
 mod upkeep;
 
 use serde::{Deserialize, de::DeserializeOwned};
 
-pub use self::{arg::Arg, locks::*, upkeep::*};
+pub use self::{arg::Arg, locks::*, recovery::*, upkeep::*};
 
 pub trait Operation: Arg {
     type Reply: DeserializeOwned;
     const PATH: &'static str;
     const URGENCY: Urgency;
+    const AUDIENCE: Audience;
+}
+
+/// Whom the reply is for.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Audience {
+    /// It waits while recovery lets this server report nothing.
+    Client,
+    Upkeep,
+}
+
+pub fn nonzero(number: u64) -> Option<u64> {
+    (number > 0).then_some(number)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -51,13 +65,14 @@ macro_rules! table {
 }
 
 macro_rules! operation {
-    ($(#[$doc:meta])* $file:literal, $urgency:ident, $name:ident $(<$life:lifetime>)? { $($fields:tt)* } -> $reply:ty) => {
+    ($(#[$doc:meta])* $file:literal, $urgency:ident, $audience:ident, $name:ident $(<$life:lifetime>)? { $($fields:tt)* } -> $reply:ty) => {
         $crate::store::op::table!($(#[$doc])* $name $(<$life>)? { $($fields)* });
 
         impl $(<$life>)? $crate::store::op::Operation for $name $(<$life>)? {
             type Reply = $reply;
             const PATH: &'static str = concat!("ops/", $file);
             const URGENCY: $crate::store::op::Urgency = $crate::store::op::Urgency::$urgency;
+            const AUDIENCE: $crate::store::op::Audience = $crate::store::op::Audience::$audience;
         }
     };
 }

@@ -27,13 +27,15 @@ pub struct Discovery {
     /// Some for Sentinel.
     primary_name: Option<String>,
     seeds: Vec<Address>,
+    /// How many a Cluster had at the last poll.
+    pub shards: usize,
     connections: BTreeMap<Address, Option<MultiplexedConnection>>,
 }
 
 impl Discovery {
     pub fn new(dialer: Dialer, seeds: Vec<Address>, primary_name: Option<String>) -> Self {
         let connections = seeds.iter().map(|seed| (seed.clone(), None)).collect();
-        Self { dialer, primary_name, seeds, connections }
+        Self { dialer, primary_name, seeds, shards: 0, connections }
     }
 
     /// Fails only if no voter gives a usable answer.
@@ -86,6 +88,7 @@ impl Discovery {
             votes.iter().copied().flatten().map(|shard| &shard.nodes[0].0).collect();
         voters.sort();
         voters.dedup();
+        self.shards = voters.len();
         let elect = |slot| {
             let owners = votes
                 .iter()

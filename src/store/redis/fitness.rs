@@ -80,6 +80,11 @@ impl Demands {
     }
 }
 
+pub async fn process_id(connection: &mut MultiplexedConnection) -> RedisResult<[u8; 8]> {
+    let info: InfoDict = redis::cmd("INFO").arg("server").query_async(connection).await?;
+    Ok(process(|name| info.get(name).unwrap_or_default()).id)
+}
+
 /// `master_replid` also changes when the first replica attaches, but only a promotion leaves the
 /// old one in `master_replid2`.
 fn process(field: impl Fn(&str) -> String) -> Process {

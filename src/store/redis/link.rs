@@ -10,6 +10,7 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use redis::{Cmd, RedisError, RedisResult, Value, aio::MultiplexedConnection};
+use tokio::time::Instant;
 
 use super::{
     dial::{Dialer, TIMEOUT, explain},
@@ -37,6 +38,9 @@ pub struct Link {
     facts: Mutex<Facts>,
     address: Address,
     broken: AtomicBool,
+    /// For one node: until when its address is believed to lead here. A server that was frozen
+    /// for longer dials again.
+    trusted_until: Mutex<Option<Instant>>,
 }
 
 impl Link {
@@ -44,7 +48,12 @@ impl Link {
         let failed = |error: RedisError| explain(address, &error);
         let mut connection = dialer.connect(address).await.map_err(failed)?;
         let facts = Mutex::new(demands.inspect(&mut connection, address).await.map_err(failed)??);
-        Ok(Self { connection, facts, address: address.clone(), broken: AtomicBool::new(false) })
+        let (broken, trusted_until) = Default::default();
+        Ok(Self { connection, facts, address: address.clone(), broken, trusted_until })
+    }
+
+    pub fn trust_until(&self, until: Instant) {
+        *self.trusted_until.lock().unwrap() = Some(until);
     }
 
     pub fn retire(&self) {
@@ -137,6 +146,8 @@ impl Connection for Link {
     }
 
     fn is_broken(&self) -> bool {
-        self.broken.load(Relaxed)
+        let has_lapsed =
+            self.trusted_until.lock().unwrap().is_some_and(|until| until < Instant::now());
+        self.broken.load(Relaxed) || has_lapsed
     }
 }

@@ -17,7 +17,7 @@ use std::{
 };
 
 use futures_util::future::{BoxFuture, join_all, select_ok};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
 pub use self::url::RedisUrl;
 use self::{
@@ -31,10 +31,13 @@ use super::{
     Result, StoreError, WakeSink,
     backend::{Backend, Connection, NodeId},
     layout::Layout,
-    routes::{self, Routes},
+    routes::Routes,
 };
 
 const POLL_EVERY: Duration = Duration::from_millis(250);
+const ONE_SHARD: &str = "this Cluster has one shard, so a primary that is cut off is its own \
+    majority, and a lock can be granted on both sides. Use three shards or Sentinel, or give \
+    --min-replicas";
 const INSPECT_EVERY: Duration = Duration::from_secs(1);
 
 pub struct RedisOptions {
@@ -51,6 +54,8 @@ pub struct Redis {
     routes: Routes,
     /// Every node that has been a primary, by `NodeId`.
     nodes: Mutex<Vec<Arc<Node>>>,
+    /// What is unsafe about the way that Redis is set up, though it works.
+    hazard: Mutex<Option<String>>,
     /// What the last inspection found wrong.
     troubles: Mutex<Vec<String>>,
 }
@@ -88,10 +93,11 @@ impl Redis {
                 (Routes::named_by("the Cluster's primaries"), Some(discovery))
             }
         };
-        let (nodes, troubles) = Default::default();
-        let redis = Arc::new(Self { topology, dialer, demands, routes, nodes, troubles });
+        let (nodes, hazard, troubles) = Default::default();
+        let redis = Arc::new(Self { topology, dialer, demands, routes, nodes, hazard, troubles });
         if discovery.is_none() {
             redis.number_of(&first);
+            tokio::spawn(Arc::clone(&redis).follow_address_forever());
         }
 
         if let Some(mut discovery) = discovery {
@@ -134,6 +140,8 @@ impl Redis {
     async fn poll(&self, discovery: &mut Discovery) -> Result<()> {
         let asked = Instant::now();
         let named = discovery.poll().await?;
+        *self.hazard.lock().unwrap() =
+            (discovery.shards == 1 && !self.demands.confirms).then(|| ONE_SHARD.into());
         let named: Vec<_> =
             named.iter().map(|at| at.as_ref().map(|at| self.number_of(at))).collect();
         let nodes = self.nodes.lock().unwrap().clone();
@@ -154,6 +162,18 @@ impl Redis {
             // Without answers the routes lapse, which `inspect` reports.
             let _ = self.poll(&mut discovery).await;
             sleep(POLL_EVERY).await;
+        }
+    }
+
+    /// One node has no majority to ask, but a fresh dial shows where its address leads now.
+    async fn follow_address_forever(self: Arc<Self>) {
+        let mut ticks = interval(INSPECT_EVERY);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            ticks.tick().await;
+            *self.hazard.lock().unwrap() = self.node(0).follow_address().await.err().map(|why| {
+                format!("cannot tell whether the address in --redis-url has moved: {why}")
+            });
         }
     }
 
@@ -178,7 +198,10 @@ impl Redis {
 
     /// Logs changes only, so that an outage is a few lines.
     fn report(&self, troubles: &[StoreError]) {
-        let now: Vec<String> = troubles.iter().map(StoreError::to_string).collect();
+        let mut now: Vec<String> = troubles.iter().map(StoreError::to_string).collect();
+        if now.is_empty() {
+            now.extend(self.hazard.lock().unwrap().clone());
+        }
         let before = std::mem::replace(&mut *self.troubles.lock().unwrap(), now.clone());
         for trouble in now.iter().filter(|trouble| !before.contains(trouble)) {
             tracing::warn!("{trouble}");
@@ -205,10 +228,6 @@ impl Backend for Redis {
             select_ok(primaries.iter().map(|node| Box::pin(node.ping()))).await?;
             Ok(self.troubles.lock().unwrap().clone())
         })
-    }
-
-    fn overlap(&self) -> Duration {
-        if matches!(self.topology, Topology::Single) { Duration::ZERO } else { routes::TRUST }
     }
 
     fn kind(&self) -> &'static str {

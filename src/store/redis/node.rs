@@ -3,15 +3,15 @@
 
 use std::sync::{Arc, Mutex};
 
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::{
-    dial::{Dialer, TIMEOUT, silent},
-    fitness::Demands,
+    dial::{Dialer, TIMEOUT, explain, silent},
+    fitness::{self, Demands},
     link::Link,
     url::Address,
 };
-use crate::store::{Result, backend::Connection};
+use crate::store::{Result, backend::Connection, routes::TRUST};
 
 pub struct Node {
     pub address: Address,
@@ -49,6 +49,27 @@ impl Node {
         let link = Arc::new(Link::open(&self.address, &self.dialer, &self.demands).await?);
         *self.link.lock().unwrap() = Some(Arc::clone(&link));
         Ok(link)
+    }
+
+    /// Hangs up if a new connection would reach another process than the open one. A dial that
+    /// fails proves nothing, so the open one then stays.
+    pub async fn follow_address(&self) -> Result<()> {
+        let (asked, Some(link)) = (Instant::now(), self.open_link()) else { return Ok(()) };
+        let dial = async {
+            let mut connection = self.dialer.connect(&self.address).await?;
+            fitness::process_id(&mut connection).await
+        };
+        let found = timeout(TRUST / 3, dial).await.map_err(|_| silent(&self.address));
+        let found = found.and_then(|found| found.map_err(|error| explain(&self.address, &error)));
+        if found.as_ref().is_ok_and(|id| *id != link.process().id) {
+            tracing::warn!(
+                "{} now leads to another Redis, so this server follows it",
+                self.address
+            );
+            link.retire();
+        }
+        link.trust_until(asked + TRUST);
+        found.map(drop)
     }
 
     pub fn hang_up(&self) {

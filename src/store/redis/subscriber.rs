@@ -16,7 +16,10 @@ impl Redis {
     pub(super) async fn subscribe_forever(self: Arc<Self>, wakes: WakeSink) {
         for turn in 0.. {
             if let Ok(primaries) = self.primaries() {
-                self.listen(&primaries[turn % primaries.len()].address, &wakes).await;
+                let node = &primaries[turn % primaries.len()];
+                self.listen(&node.address, &wakes).await;
+                // If Redis has gone, no request should be the first to find out.
+                let _ = node.ping().await;
             }
             sleep(RECONNECT_AFTER).await;
         }

@@ -10,8 +10,13 @@ const DONE: Action = Release { done: true };
 
 /// Each call is sent at its time and answered one microsecond later.
 fn turn<const N: usize>(calls: [(u64, Action, Answer); N]) -> Turn {
-    let calls =
-        calls.map(|(sent, action, answer)| Call { action, sent, received: sent + 1, answer });
+    let calls = calls.map(|(sent, action, answer)| Call {
+        action,
+        server: 0,
+        sent,
+        received: sent + 1,
+        answer,
+    });
     Turn { lock: "job".into(), calls: calls.into(), ..Turn::default() }
 }
 
@@ -24,7 +29,7 @@ fn verdict(history: &History) -> Vec<&'static str> {
 }
 
 fn of<const N: usize>(turns: [Turn; N]) -> History {
-    History { turns: turns.into(), ..History::default() }
+    History { turns: turns.into(), grace: 10_000_000, ..History::default() }
 }
 
 fn after_a_failover(history: History) -> History {
@@ -61,15 +66,39 @@ fn fence() {
 #[test]
 fn ownership() {
     assert_eq!(verdict(&of([turn([(0, Renew, lease(1, 10))])])), ["Ownership"]);
-    assert_eq!(
-        verdict(&of([turn([
-            (0, TAKE, lease(1, 100)),
-            (10, DONE, Released),
-            (20, Renew, lease(1, 120))
-        ])])),
-        ["Ownership"]
-    );
-    assert_eq!(verdict(&of([turn([(0, TAKE, lease(1, 100)), (10, Renew, Lost)])])), ["Ownership"]);
+}
+
+fn without(server: usize, forgot: bool, until: u64, history: History) -> History {
+    History { absences: vec![Absence { server, span: 5..until, forgot }], ..history }
+}
+
+#[test]
+fn memory() {
+    let released = turn([(0, TAKE, lease(1, 100)), (2, DONE, Released)]);
+    let histories: [&dyn Fn() -> History; 3] = [
+        &|| of([turn([(0, TAKE, lease(1, 100)), (10, Renew, Lost)])]),
+        &|| of([turn([(0, TAKE, lease(1, 100)), (2, DONE, Released), (20, Renew, lease(1, 120))])]),
+        &|| of([released.clone(), turn([(20, TAKE, Held(vec![1]))])]),
+    ];
+    for history in histories {
+        let lost = || after_a_failover(history());
+        assert_eq!(verdict(&lost()), ["Memory"]);
+        assert_eq!(verdict(&without(0, true, 6, history())), ["Memory"]);
+        assert_eq!(verdict(&without(1, true, 6, lost())), ["Memory"]);
+        assert_eq!(verdict(&without(0, false, 5_000_000, lost())), ["Memory"]);
+        assert_eq!(verdict(&without(0, true, 6, lost())), [""; 0]);
+        assert_eq!(verdict(&without(0, false, 10_000_000, lost())), [""; 0]);
+    }
+}
+
+#[test]
+fn a_forgotten_lease_still_excludes_for_the_grace() {
+    for (second_at, expected) in [(9_000_000, &["Exclusion"][..]), (11_000_000, &[])] {
+        let turns =
+            [(0, 1), (second_at, 2)].map(|(at, fence)| turn([(at, TAKE, lease(fence, 1 << 30))]));
+        assert_eq!(verdict(&after_a_failover(of(turns.clone()))), ["Exclusion"]);
+        assert_eq!(verdict(&without(0, true, 6, after_a_failover(of(turns)))), expected);
+    }
 }
 
 #[test]
@@ -82,26 +111,27 @@ fn safe_retry() {
 
 #[test]
 fn order() {
-    let waiter = turn([(0, Acquire { keeps_place: true }, Held), (50, TAKE, lease(2, 100))]);
+    let waiter =
+        turn([(0, Acquire { keeps_place: true }, Held(vec![])), (50, TAKE, lease(2, 100))]);
     assert_eq!(verdict(&of([waiter, turn([(10, TAKE, lease(1, 20))])])), ["Order"]);
 }
 
 #[test]
 fn once() {
-    let tick = |turn| Turn { once: Some("tick".into()), ..turn };
+    let tick = |turn| Turn { once: Some("tick".into()), remember_ms: 1, ..turn };
     let twice = of([
         tick(turn([(0, TAKE, lease(1, 100)), (10, DONE, Released)])),
         tick(turn([(20, TAKE, lease(2, 120))])),
     ]);
     assert_eq!(verdict(&twice), ["Once"]);
-    let excused = after_a_failover(twice);
-    assert_eq!(verdict(&excused), [""; 0]);
-    assert_eq!(verdict(&History { confirmed: true, ..excused }), ["Once"]);
+    let lost = after_a_failover(twice);
+    assert_eq!(verdict(&lost), ["Once"]);
+    assert_eq!(verdict(&without(0, true, 15, lost)), [""; 0]);
 }
 
 #[test]
 fn no_guessing() {
-    for answer in [Held, AlreadyDone, Unexpected("204".into())] {
+    for answer in [Held(vec![]), AlreadyDone, Unexpected("204".into())] {
         assert_eq!(verdict(&of([turn([(0, TAKE, answer)])])), ["No guessing"]);
     }
 }

@@ -1,22 +1,23 @@
-//! One check for each promise. Exclusion and Fence are excused by no fault.
+//! One check for each promise. `History` says what excuses one, as `docs/safety.md` does.
 
 use std::collections::HashMap;
 
 use super::{
-    clients::{KEEP_PLACE_MS, REMEMBER_MS},
+    clients::KEEP_PLACE_MS,
     history::{Action, Answer, Call, History, Loss, Turn},
 };
 
 type Verdict = Result<(), String>;
 type Check = fn(&History) -> Verdict;
 
-const CHECKS: [(&str, Check); 9] = [
+const CHECKS: [(&str, Check); 10] = [
     ("Exclusion", exclusion),
     ("Ownership", ownership),
     ("Fence", fence),
     ("Safe retry", safe_retry),
     ("Order", order),
     ("Once", once),
+    ("Memory", memory),
     ("No guessing", no_guessing),
     ("No leaks", no_leaks),
     ("Progress", progress),
@@ -31,7 +32,7 @@ fn exclusion(history: &History) -> Verdict {
     for turns in history.by_lock() {
         let mut holds: Vec<_> = turns
             .iter()
-            .flat_map(|turn| turn.holds().map(move |(span, _)| (span, *turn)))
+            .flat_map(|turn| turn.holds(history).map(move |(span, _)| (span, *turn)))
             .collect();
         holds.sort_by_key(|(span, _)| span.start);
         let mut active: Vec<(u64, &Turn)> = Vec::new();
@@ -72,7 +73,7 @@ fn fence(history: &History) -> Verdict {
         }
         let exclusive = turns.iter().filter(|turn| turn.max_holders.is_none());
         let mut holds: Vec<_> = exclusive
-            .flat_map(|turn| turn.holds())
+            .flat_map(|turn| turn.holds(history))
             .map(|(span, fence)| (span.start, fence))
             .collect();
         holds.sort();
@@ -83,13 +84,14 @@ fn fence(history: &History) -> Verdict {
     Ok(())
 }
 
-/// The fence of the lease that the client still counted on when this call was answered.
-fn counted_on(turn: &Turn, call: &Call) -> Option<u64> {
+/// The fence of the lease that the client could still count on when this call was answered.
+fn counted_on(history: &History, turn: &Turn, call: &Call) -> Option<u64> {
     let released = turn.release().is_some_and(|release| release.sent < call.sent);
-    let live = turn
-        .leases()
-        .filter(|(earlier, _, until)| earlier.received <= call.sent && *until > call.received);
-    live.last().map(|(_, fence, _)| fence).filter(|_| !released)
+    let earlier: Vec<_> =
+        turn.leases().filter(|(earlier, ..)| earlier.received <= call.sent).collect();
+    let mut live = earlier.into_iter().rev().filter(|(.., until)| *until > call.received);
+    let remembered = live.find(|(earlier, ..)| history.forgotten_at(earlier) > call.received);
+    remembered.map(|(_, fence, _)| fence).filter(|_| !released)
 }
 
 fn every_call(history: &History, is_wrong: impl Fn(&Turn, &Call) -> bool) -> Verdict {
@@ -102,32 +104,43 @@ fn every_call(history: &History, is_wrong: impl Fn(&Turn, &Call) -> bool) -> Ver
 
 fn ownership(history: &History) -> Verdict {
     every_call(history, |turn, call| {
-        let so_far = turn.began()..call.received;
         let forged = !matches!(turn.calls[0].action, Action::Acquire { .. });
-        let ended = turn
-            .calls
-            .iter()
-            .any(|earlier| earlier.answer == Answer::Released && earlier.received <= call.sent);
-        match call.answer {
-            // Replicas never confirm a release, so any loss can undo one.
-            Answer::Lease { .. } | Answer::Released => {
-                forged || ended && !history.disturbed(so_far, Loss::UnconfirmedWrites)
-            }
-            Answer::Lost => counted_on(turn, call).is_some() && !history.may_forget(so_far),
-            _ => false,
+        forged && matches!(call.answer, Answer::Lease { .. } | Answer::Released)
+    })
+}
+
+/// A lease is not lost, and one that was released does not come back.
+fn memory(history: &History) -> Verdict {
+    let mut releases = HashMap::new();
+    for turn in &history.turns {
+        let released = turn.calls.iter().find(|call| call.answer == Answer::Released);
+        if let (Some(release), Some((_, fence, _))) = (released, turn.leases().last()) {
+            releases.insert((turn.lock.as_str(), fence), (turn, release));
         }
+    }
+    let came_back = |lock: &str, fence: u64, call: &Call| {
+        releases.get(&(lock, fence)).is_some_and(|(turn, release)| {
+            release.received <= call.sent
+                && history.forgotten_at(release) > call.received
+                && !history.has_latecomer(turn.began()..call.received)
+        })
+    };
+    every_call(history, |turn, call| match &call.answer {
+        Answer::Lost => counted_on(history, turn, call).is_some(),
+        Answer::Lease { fence, .. } => came_back(&turn.lock, *fence, call),
+        Answer::Held(fences) => fences.iter().any(|fence| came_back(&turn.lock, *fence, call)),
+        _ => false,
     })
 }
 
 fn safe_retry(history: &History) -> Verdict {
     every_call(history, |turn, call| {
-        let Some(held) =
-            counted_on(turn, call).filter(|_| matches!(call.action, Action::Acquire { .. }))
-        else {
-            return false;
-        };
-        let same = matches!(call.answer, Answer::Lease { fence, .. } if fence == held);
-        !same && call.answer != Answer::Unknown && !history.may_forget(turn.began()..call.received)
+        let is_retry =
+            matches!(call.action, Action::Acquire { .. }) && call.answer != Answer::Unknown;
+        let held = is_retry.then(|| counted_on(history, turn, call)).flatten();
+        held.is_some_and(
+            |held| !matches!(call.answer, Answer::Lease { fence, .. } if fence == held),
+        )
     })
 }
 
@@ -138,7 +151,8 @@ fn order(history: &History) -> Verdict {
             let polls: Vec<_> =
                 turn.calls.iter().take_while(|call| call.sent < grant.sent).collect();
             let kept = |poll: &&Call| {
-                poll.answer == Answer::Held && poll.action == Action::Acquire { keeps_place: true }
+                matches!(poll.answer, Answer::Held(_))
+                    && poll.action == Action::Acquire { keeps_place: true }
             };
             let prompt = turn
                 .calls
@@ -186,8 +200,8 @@ fn once(history: &History) -> Verdict {
             };
             let again = |(call, later, _): (&Call, u64, u64)| {
                 later > fence
-                    && call.received < done.sent + REMEMBER_MS * 1000
-                    && !history.may_forget(done.sent..call.received)
+                    && call.received
+                        < (done.sent + first.remember_ms * 1000).min(history.forgotten_at(done))
             };
             if let Some(second) = turns.iter().find(|turn| turn.leases().any(again)) {
                 return Err(format!("{second:?} ran after {first:?}"));
@@ -203,7 +217,7 @@ fn no_guessing(history: &History) -> Verdict {
         history.by_lock().map(|turns| (turns[0].lock.as_str(), turns.len())).collect();
     every_call(history, |turn, call| match call.answer {
         Answer::Unexpected(_) => true,
-        Answer::Held => users[turn.lock.as_str()] == 1,
+        Answer::Held(_) => users[turn.lock.as_str()] == 1,
         Answer::AlreadyDone => {
             let finishes = |other: &Call| {
                 other.action == Action::Release { done: true } && other.sent < call.received

@@ -16,7 +16,6 @@ use super::history::{Action, Answer, Call, Turn};
 
 pub const TTL_MS: u64 = 1_000;
 pub const KEEP_PLACE_MS: u64 = 2_000;
-pub const REMEMBER_MS: u64 = 4_000;
 const WAIT_MS: u64 = 500;
 const TIMEOUT: Duration = Duration::from_millis(1_500);
 /// How long every client has to be granted something, once all faults have healed.
@@ -46,8 +45,10 @@ pub struct Workload {
     pub probes: &'static [&'static str],
     /// The longest rest between two turns.
     pub pace_ms: u64,
-    /// The length of the leases that are not short.
+    /// The length of done marks, and of the leases that are not short.
     pub long_ms: u64,
+    /// The longest that a long lease is held.
+    pub long_hold_ms: u64,
 }
 
 struct Shared {
@@ -85,10 +86,17 @@ impl<S: Servers> Crowd<S> {
         Self { servers, shared, clients }
     }
 
-    pub async fn all_are_granted_again(&self) -> bool {
+    /// Waits until the first `count` clients have each had a lease again. The probes come first.
+    pub async fn are_granted_again(&self, count: usize) -> bool {
         let since = self.servers.now();
         let progress = async {
-            while self.shared.granted_at.iter().any(|granted| granted.load(SeqCst) <= since) {
+            while self
+                .shared
+                .granted_at
+                .iter()
+                .take(count)
+                .any(|granted| granted.load(SeqCst) <= since)
+            {
                 pause(100).await;
             }
         };
@@ -150,9 +158,13 @@ impl<S: Servers> Client<S> {
                 "slow"
             }
             9 | 10 => {
-                (hold_ms, waits) = (self.random.u64(500..6_000), false);
+                (hold_ms, waits) = (self.random.u64(500..self.workload.long_hold_ms), false);
                 terms["ttl_ms"] = json!(self.workload.long_ms);
-                "long"
+                if self.chance(30) {
+                    (self.turn.max_holders, terms["limit"]) = (Some(2), json!(2));
+                }
+                // The name moves on, because a lease that nobody knows of blocks it for long.
+                &format!("long-{}", self.servers.now() / 2_000 / self.workload.long_hold_ms)
             }
             2 => "table",
             3 => {
@@ -166,8 +178,10 @@ impl<S: Servers> Client<S> {
             6 => {
                 // Some IDs are old, so that a lost done mark is asked about.
                 let tick = self.servers.now() / 1000 / (100 + self.workload.pace_ms);
-                self.turn.once = Some(tick.saturating_sub(self.random.u64(..20)).to_string());
-                (terms["once"], terms["remember_ms"]) = (json!(self.turn.once), json!(REMEMBER_MS));
+                self.turn.once = Some(tick.saturating_sub(self.random.u64(..40)).to_string());
+                self.turn.remember_ms = self.workload.long_ms;
+                (terms["once"], terms["remember_ms"]) =
+                    (json!(self.turn.once), json!(self.turn.remember_ms));
                 "job"
             }
             _ => &format!("own-{}", self.token),
@@ -191,7 +205,7 @@ impl<S: Servers> Client<S> {
             body["wait_ms"] = json!(if waits && tried > 0 { WAIT_MS } else { 0 });
             match self.call(Action::Acquire { keeps_place }, body).await {
                 Answer::Lease { .. } => return true,
-                Answer::Held if waits => {}
+                Answer::Held(_) if waits => {}
                 Answer::Unknown => pause(50).await,
                 _ => return false,
             }
@@ -200,7 +214,8 @@ impl<S: Servers> Client<S> {
     }
 
     async fn hold(&mut self, terms: Value, hold_ms: u64) {
-        let between_renewals = TTL_MS / 3;
+        let is_long = terms["ttl_ms"] != TTL_MS && self.chance(70);
+        let between_renewals = if is_long { self.workload.long_hold_ms / 2 } else { TTL_MS / 3 };
         for _ in 0..hold_ms / between_renewals {
             pause(between_renewals).await;
             if self.call(Action::Renew, json!({})).await == Answer::Lost {
@@ -216,9 +231,15 @@ impl<S: Servers> Client<S> {
             _ => {}
         }
         let done = self.chance(80);
-        if self.call(Action::Release { done }, json!({})).await == Answer::Released
-            && self.chance(10)
-        {
+        let mut answer = Answer::Unknown;
+        for _ in 0..if is_long { 10 } else { 1 } {
+            answer = self.call(Action::Release { done }, json!({})).await;
+            if answer != Answer::Unknown {
+                break;
+            }
+            pause(500).await;
+        }
+        if answer == Answer::Released && self.chance(10) {
             self.call(Action::Renew, json!({})).await;
         }
     }
@@ -246,7 +267,10 @@ impl<S: Servers> Client<S> {
                 let until = sent + 1000 * (number("waited_ms") + number("ttl_ms"));
                 Answer::Lease { fence: number("fence"), until }
             }
-            (409, Some("held")) => Answer::Held,
+            (409, Some("held")) => {
+                let holders = json["holders"].as_array().into_iter().flatten();
+                Answer::Held(holders.filter_map(|holder| holder["fence"].as_u64()).collect())
+            }
             (409, Some("already_done")) => Answer::AlreadyDone,
             (410, _) => Answer::Lost,
             (0 | 503, _) => Answer::Unknown,
@@ -254,7 +278,7 @@ impl<S: Servers> Client<S> {
         };
         self.misses += usize::from(answer == Answer::Unknown);
         let received = self.servers.now();
-        self.turn.calls.push(Call { action, sent, received, answer: answer.clone() });
+        self.turn.calls.push(Call { action, server, sent, received, answer: answer.clone() });
         answer
     }
 }

@@ -17,7 +17,8 @@ pub enum Answer {
         until: u64,
     },
     Released,
-    Held,
+    /// With the fences of the holders that it shows.
+    Held(Vec<u64>),
     AlreadyDone,
     Lost,
     /// An outage, a pause or no reply. It may have taken effect.
@@ -28,6 +29,7 @@ pub enum Answer {
 #[derive(Debug, Clone)]
 pub struct Call {
     pub action: Action,
+    pub server: usize,
     pub sent: u64,
     pub received: u64,
     pub answer: Answer,
@@ -40,6 +42,7 @@ pub struct Turn {
     /// The most holders that it allows, itself included. None if it is exclusive.
     pub max_holders: Option<usize>,
     pub once: Option<String>,
+    pub remember_ms: u64,
     pub calls: Vec<Call>,
 }
 
@@ -62,12 +65,17 @@ impl Turn {
         self.calls.iter().find(|call| matches!(call.action, Action::Release { .. }))
     }
 
-    /// When the client counted on each lease, by fence.
-    pub fn holds(&self) -> impl Iterator<Item = (Range<u64>, u64)> {
+    /// When the client could count on each lease, by fence. Whatever is forgotten, that is for
+    /// at least the grace.
+    pub fn holds(&self, history: &History) -> impl Iterator<Item = (Range<u64>, u64)> {
         let released = self.release().map_or(u64::MAX, |release| release.sent);
-        let holds = self
-            .leases()
-            .map(move |(call, fence, until)| (call.received..until.min(released), fence));
+        let holds = self.leases().map(move |(call, fence, until)| {
+            let (until, graced) = (until.min(released), call.sent + history.grace);
+            let is_long = history.grace > 0 && until > graced;
+            let until =
+                if is_long { until.min(history.forgotten_at(call).max(graced)) } else { until };
+            (call.received..until, fence)
+        });
         holds.filter(|(span, _)| !span.is_empty())
     }
 }
@@ -83,15 +91,29 @@ pub enum Loss {
 #[derive(Debug, Clone)]
 pub struct Episode {
     pub fault: String,
-    /// From the fault until every client has made progress again.
+    /// From the fault until Redis has healed.
     pub span: Range<u64>,
     pub loss: Loss,
 }
+
+/// A time in which a server could not reach Redis.
+#[derive(Debug, Clone)]
+pub struct Absence {
+    pub server: usize,
+    pub span: Range<u64>,
+    /// It died, or its journal was full.
+    pub forgot: bool,
+}
+
+/// How long a server that is back may take to reach Redis.
+const RECONNECTS: u64 = 2_500_000;
 
 #[derive(Default)]
 pub struct History {
     pub turns: Vec<Turn>,
     pub episodes: Vec<Episode>,
+    pub absences: Vec<Absence>,
+    pub grace: u64,
     /// Every replica confirms grants, renewals and done marks.
     pub confirmed: bool,
     /// Keys that outlived every lease, place and done mark.
@@ -117,11 +139,49 @@ impl History {
         self.episodes.iter().any(|episode| episode.loss >= at_least && overlaps(&episode.span))
     }
 
-    /// Whether a reported grant, renewal or done mark may have been lost in this time.
-    pub fn may_forget(&self, span: Range<u64>) -> bool {
-        self.disturbed(
-            span,
-            if self.confirmed { Loss::Everything } else { Loss::UnconfirmedWrites },
-        )
+    /// From when what this call reported may be forgotten. The Memory promise ends only where a
+    /// loss meets a server that has died, or that is away for about the grace.
+    pub fn forgotten_at(&self, call: &Call) -> u64 {
+        // Replicas never confirm a release.
+        let confirmed = self.confirmed && matches!(call.answer, Answer::Lease { .. });
+        let enough = if confirmed { Loss::Everything } else { Loss::UnconfirmedWrites };
+        let losses = self.losses(enough).filter(|loss| loss.end >= call.sent);
+        let forgets = |loss: &Range<u64>| {
+            let mut absences = self.absences.iter().filter(|absence| absence.server == call.server);
+            self.is_late(call.server, loss)
+                || absences.any(|Absence { span, forgot, .. }| {
+                    *forgot && span.end >= call.sent && span.start <= loss.end + self.grace
+                })
+        };
+        losses.filter(forgets).map(|loss| loss.start).min().unwrap_or(u64::MAX)
+    }
+
+    /// Whether some server may have put back, in this time, what it did not know had ended.
+    pub fn has_latecomer(&self, span: Range<u64>) -> bool {
+        let losses = self.losses(Loss::UnconfirmedWrites);
+        let mut losses = losses.filter(|loss| loss.start <= span.end && loss.end >= span.start);
+        losses.any(|loss| (0..3).any(|server| self.is_late(server, &loss)))
+    }
+
+    fn losses(&self, at_least: Loss) -> impl Iterator<Item = Range<u64>> {
+        let losses = self.episodes.iter().filter(move |episode| episode.loss >= at_least);
+        losses.map(|episode| episode.span.clone())
+    }
+
+    fn is_late(&self, server: usize, loss: &Range<u64>) -> bool {
+        let absences = self.absences.iter().filter(|absence| absence.server == server);
+        let mut spans: Vec<_> = absences.map(|absence| absence.span.clone()).collect();
+        spans.sort_by_key(|span| span.start);
+        spans.dedup_by(|next, span| {
+            let joins = next.start <= span.end + RECONNECTS;
+            span.end = if joins { span.end.max(next.end) } else { span.end };
+            joins
+        });
+        spans.iter().any(|span| {
+            let back = span.end + RECONNECTS;
+            back - span.start >= self.grace
+                && span.start <= loss.end + RECONNECTS
+                && loss.start <= back
+        })
     }
 }

@@ -6,25 +6,37 @@ mod bad_histories;
 mod checks;
 mod clients;
 mod history;
+mod kinds;
+mod memory;
 mod network;
 mod report;
 mod site;
+mod store;
 
 use std::{sync::Arc, time::Instant};
 
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
 
 use self::{
-    clients::{Crowd, Servers, TTL_MS, Workload},
-    history::{Episode, History},
+    clients::{Crowd, Servers, Workload},
+    history::{Absence, Episode, History, Loss},
+    kinds::{
+        RedisFault::{self, *},
+        ServerFault::{self, *},
+        Setup,
+    },
     network::Network,
-    site::{Fault, Setup, Site},
+    site::Site,
 };
 use crate::support::*;
 
 /// One on each shard of a Cluster.
 const PROBES: &[&str] = &["probe-0", "probe-2", "probe-12"];
-const WORKLOAD: Workload = Workload { workers: 10, probes: PROBES, pace_ms: 0, long_ms: TTL_MS };
+const DEFAULT_GRACE_MS: u64 = 30_000;
+const LONG_MS: u64 = 600_000;
+
+/// A fault of Redis, and one of a server that overlaps with it.
+type Trouble = (RedisFault, Option<ServerFault>);
 
 struct OverHttp {
     apis: Vec<Api>,
@@ -55,90 +67,150 @@ fn setting(name: &str, default: u64) -> u64 {
 async fn record(
     setup: Setup,
     grace_ms: u64,
-    mut faults: Vec<Fault>,
+    mut troubles: Vec<Trouble>,
     host: impl FnMut() -> Host,
 ) -> History {
     let seed = setting("FAULT_SEED", 7420);
     let mut random = StdRng::seed_from_u64(seed);
-    faults.shuffle(&mut random);
-    let mut site = Site::start(setup, grace_ms, host).await;
+    troubles.shuffle(&mut random);
+    let flags = (grace_ms != DEFAULT_GRACE_MS).then(|| format!("--recovery-grace {grace_ms}ms"));
+    let mut site = Site::start(setup, &flags.unwrap_or_default(), host).await;
     let apis = site.servers.iter().map(|server| server.api.clone()).collect();
     let servers = Arc::new(OverHttp { apis, started: Instant::now() });
-    let crowd = Crowd::start(Arc::clone(&servers), WORKLOAD, seed);
+    let long_hold_ms = 1_000 + grace_ms * 3 / 2;
+    let workload =
+        Workload { workers: 16, probes: PROBES, pace_ms: 100, long_ms: LONG_MS, long_hold_ms };
+    let crowd = Crowd::start(Arc::clone(&servers), workload, seed);
 
-    let mut history = History { confirmed: setup == Setup::Confirmed, ..History::default() };
-    for fault in faults {
-        pause(random.random_range(1_000..2_000)).await;
-        let began = servers.now();
-        site.suffer(fault, &mut random).await;
+    let mut history = History {
+        confirmed: setup == Setup::Confirmed,
+        grace: 1_000 * grace_ms,
+        ..History::default()
+    };
+    for (fault, beside) in troubles {
+        pause(random.random_range(500..1_500)).await;
+        let (choice, server) = (random.random_range(0..3), random.random_range(0..3));
+        let (began, hosts, store_hosts) = (servers.now(), site.server_hosts(), site.store.hosts());
+        let of_redis = async {
+            site.store.prepare(fault, choice);
+            pause(900).await;
+            site.store.suffer(fault, choice, &hosts).await;
+        };
+        let of_a_server = async {
+            let beside = beside?;
+            pause(random.random_range(0..3_000)).await;
+            let began = servers.now();
+            site::afflict(&mut site.servers[server], beside, &store_hosts).await;
+            let forgot = matches!(beside, KillServer | RestartServer);
+            Some((beside, Absence { server, span: began..servers.now(), forgot }))
+        };
+        let ((), absence) = tokio::join!(of_redis, of_a_server);
         site.settle().await;
-        assert!(crowd.all_are_granted_again().await, "a client got nothing after {fault:?}");
-        let (span, loss) = (began..servers.now(), fault.loss(setup));
-        history.episodes.push(Episode { fault: format!("{fault:?}"), span, loss });
+        let span = began..servers.now();
+        history.episodes.push(Episode {
+            fault: format!("{fault:?}"),
+            span,
+            loss: fault.loss(setup),
+        });
+        if let Some((fault, absence)) = absence {
+            let span = absence.span.clone();
+            history.episodes.push(Episode {
+                fault: format!("{fault:?}"),
+                span,
+                loss: Loss::Nothing,
+            });
+            history.absences.push(absence);
+        }
+        assert!(crowd.are_granted_again(PROBES.len()).await, "no grants after {fault:?}");
     }
+    history.stuck = !crowd.are_granted_again(usize::MAX).await;
     history.turns = crowd.stop().await;
-    // A place is what lasts longest.
-    pause(5_500).await;
-    history.leftovers =
-        site.nodes().iter().filter(|node| node.is_primary()).flat_map(Redis::leftovers).collect();
+    for node in site.store.nodes().iter().filter(|node| node.is_primary()) {
+        let stays = |key: &String| node.ask::<i64>(&format!("PTTL {key}")) == -1;
+        history.leftovers.extend(node.leftovers().into_iter().filter(stays));
+    }
     println!("{setup:?}, seed {seed}: {}", report::summary(&history));
     history
 }
 
-async fn keeps_every_promise(setup: Setup, faults: Vec<Fault>, host: impl FnMut() -> Host) {
-    let history = record(setup, TTL_MS, faults, host).await;
-    assert_eq!(checks::broken(&history), []);
+async fn keeps_every_promise(
+    setup: Setup,
+    grace_ms: u64,
+    troubles: Vec<Trouble>,
+    host: impl FnMut() -> Host,
+) {
+    let history = record(setup, grace_ms, troubles, host).await;
+    assert_eq!(checks::broken(&history), [], "{:?} {:?}", history.episodes, history.absences);
     assert!(report::grants(&history) > 100);
 }
 
-/// Needs neither root nor Docker.
+/// Needs neither root nor Docker. The grace is short, to keep the runs short.
 mod short {
-    use super::{Fault::*, *};
+    use super::*;
+
+    const GRACE_MS: u64 = 8_000;
 
     #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
     async fn single() {
-        keeps_every_promise(
-            Setup::Single,
-            vec![KillServer, FreezeServer, RestartPrimary, Wipe, RestartEmpty],
-            Host::local,
-        )
-        .await;
+        let troubles = vec![
+            (Wipe, Some(KillServer)),
+            (RestartEmpty, Some(FreezeServer)),
+            (RestoreSnapshot, None),
+        ];
+        keeps_every_promise(Setup::Single, GRACE_MS, troubles, Host::local).await;
     }
 
     #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
     async fn sentinel() {
-        keeps_every_promise(
-            Setup::Sentinel,
-            vec![LagThenKillPrimary, FreezePrimary, PlannedFailover],
-            Host::local,
-        )
-        .await;
+        let troubles = vec![
+            (LagThenKillPrimary, Some(RestartServer)),
+            (FreezePrimary, None),
+            (PlannedFailover, None),
+        ];
+        keeps_every_promise(Setup::Sentinel, GRACE_MS, troubles, Host::local).await;
     }
 
     #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
     async fn cluster() {
-        keeps_every_promise(Setup::Cluster, vec![LagThenKillPrimary, Reshard, Wipe], Host::local)
-            .await;
+        let troubles =
+            vec![(LagThenKillPrimary, None), (Reshard, Some(FreezeServer)), (Wipe, None)];
+        keeps_every_promise(Setup::Cluster, GRACE_MS, troubles, Host::local).await;
     }
 
     #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-    async fn with_no_grace_it_finds_a_real_double_grant() {
-        let history = record(Setup::Single, 0, vec![Wipe; 10], Host::local).await;
-        assert!(checks::broken(&history).iter().any(|(promise, _)| *promise == "Exclusion"));
+    async fn with_no_grace_it_finds_a_real_broken_promise() {
+        let history =
+            record(Setup::Single, 0, vec![(Wipe, Some(FreezeServer)); 3], Host::local).await;
+        let broken = checks::broken(&History { grace: u64::MAX / 4, ..history });
+        assert!(
+            broken.iter().any(|(promise, _)| matches!(*promise, "Exclusion" | "Memory" | "Once"))
+        );
     }
 }
 
+/// Default flags and real partitions.
 mod long {
     use super::*;
+
+    const BESIDE: [Option<ServerFault>; 7] = [
+        Some(FreezeServer),
+        Some(CutServerOff),
+        None,
+        Some(KillServer),
+        Some(FreezeServer),
+        Some(CutServerOff),
+        Some(RestartServer),
+    ];
 
     macro_rules! every_fault {
         ($($test:ident $setup:ident),*) => {$(
             #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
             #[ignore = "run by scripts/faults"]
             async fn $test() {
-                let faults = Fault::all_for(Setup::$setup).repeat(setting("FAULT_ROUNDS", 2) as usize);
+                let faults = RedisFault::all_for(Setup::$setup).into_iter().cycle();
+                let troubles = faults.zip(BESIDE.into_iter().cycle()).take(setting("FAULT_ROUNDS", 42) as usize);
                 let mut network = Network::create();
-                keeps_every_promise(Setup::$setup, faults, || network.add_host()).await;
+                keeps_every_promise(Setup::$setup, DEFAULT_GRACE_MS, troubles.collect(), || network.add_host()).await;
             }
         )*};
     }

@@ -51,7 +51,7 @@ impl Network {
 }
 
 /// Drops every packet between the two sides, silently. Clients still reach both.
-pub fn cut(side: &[&Host], other: &[&Host]) {
+pub fn cut(side: &[Host], other: &[Host]) {
     for (hosts, strangers) in [(side, other), (other, side)] {
         let addresses: Vec<_> = strangers.iter().map(|host| host.ip.as_str()).collect();
         for host in hosts {
@@ -63,6 +63,6 @@ pub fn cut(side: &[&Host], other: &[&Host]) {
     }
 }
 
-pub fn mend(hosts: &[&Host]) {
+pub fn mend(hosts: &[Host]) {
     hosts.iter().for_each(|host| run(host.command("nft"), "flush chain ip faults in"));
 }

@@ -2,82 +2,227 @@
 
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
+use nix::sys::signal::Signal;
+
 use crate::support::*;
 
-const GRACE: &str = "--recovery-grace 4s";
+const GRACE: &str = "--recovery-grace 6s";
 
-/// A lease as long as the grace, and when its holder stops counting on it.
-async fn hold(server: &Server) -> (Value, Instant) {
-    let deadline = Instant::now() + Duration::from_secs(4);
-    (server.take("job", json!({"ttl_ms": 4_000})).await, deadline)
+fn long() -> Value {
+    json!({"ttl_ms": 600_000})
 }
 
-/// Asks until it is granted, which must be after the deadline and a pause, with a higher fence.
-async fn is_not_granted_twice(server: &Server, (lease, deadline): (Value, Instant)) {
-    let (mut reply, mut paused) = (Reply::default(), false);
-    let granted = async || {
-        reply = server.acquire("job", json!({})).await;
-        paused |= reply.json["code"] == "recovering";
-        reply.status == 200
+/// Asks until the answer is not a 503.
+async fn ask_for(server: &Server, name: &str) -> Reply {
+    let mut reply = Reply::default();
+    let is_answered = async || {
+        reply = server.acquire(name, long()).await;
+        reply.status != 503
     };
-    eventually("grants resume", granted).await;
-    assert!(paused && Instant::now() > deadline);
-    assert!(number(&reply.json["fence"]) > number(&lease["fence"]));
+    eventually("grants resume", is_answered).await;
+    reply
+}
+
+/// Servers that know of each other.
+async fn servers<const N: usize>(url: &str, flags: &str) -> [Server; N] {
+    let servers = join_all((0..N).map(|_| Server::on_redis(url, flags))).await;
+    join_all(servers.iter().map(|server| server.get("/v1/locks"))).await;
+    servers.try_into().ok().unwrap()
 }
 
 #[tokio::test]
-async fn a_wipe_pauses_grants_on_every_server() {
+async fn a_request_waits_for_the_roll_call_and_the_log_tells_of_it() {
     let redis = Redis::start("").await;
-    let witness = Server::on_redis(&redis.url(), GRACE).await;
-    let held = hold(&witness).await;
+    let [first, second] = servers(&redis.url(), "").await;
+    let lease = first.take("job", long()).await;
     redis.tell("FLUSHALL");
-    witness.acquire("job", json!({})).await.is("recovering");
-    assert!(witness.log().contains("wiped or replaced. New grants resume in"));
-    assert!(number(&witness.get("/readyz").await.ok()["recovering_ms"]) > 0);
-    // This server never saw the data that was lost.
-    is_not_granted_twice(&Server::on_redis(&redis.url(), GRACE).await, held).await;
-    assert_eq!(witness.metric("leasehold_recovery_pauses_total").await, 1.0);
+    second.take("other", json!({})).await;
+    second.renew(&lease).await.ok();
+    first.process.says("leases=1 done_marks=0").await;
+    assert!(first.log().contains("wiped or replaced. New grants pause for a roll-call"));
+    assert_eq!(first.metric("leasehold_recovery_pauses_total").await, 1.0);
+    assert_eq!(first.metric("leasehold_put_back_total{kind=\"lease\"}").await, 1.0);
 }
 
 #[tokio::test]
-async fn a_restore_from_an_old_snapshot_pauses_grants() {
+async fn a_dead_server_is_awaited_for_the_grace_and_the_others_still_put_back() {
+    let redis = Redis::start("").await;
+    let [survivor, mut doomed] = servers(&redis.url(), "--recovery-grace 10s").await;
+    let listed = survivor.get("/v1/servers").await.ok();
+    assert_eq!(listed["servers"].as_array().unwrap().len(), 2);
+    assert_eq!(listed["servers"][0]["version"], env!("CARGO_PKG_VERSION"));
+    let lease = survivor.take("kept", long()).await;
+    let deadline = Instant::now() + Duration::from_secs(10);
+    let forgotten = doomed.take("forgotten", json!({"ttl_ms": 10_000})).await;
+    doomed.process.kill();
+    redis.tell("FLUSHALL");
+
+    survivor.process.says("the roll-call awaits").await;
+    assert_eq!(survivor.acquire("other", json!({})).await.is("recovering").json["awaited"], 1);
+    assert_eq!(survivor.metric("leasehold_recovery_awaited").await, 1.0);
+    assert_eq!(survivor.renew(&lease).await.ok()["fence"], lease["fence"]);
+    survivor.renew(&forgotten).await.is("unavailable");
+    let next = survivor.take("forgotten", json!({"wait_ms": 60_000})).await;
+    assert!(Instant::now() > deadline && number(&next["fence"]) > number(&forgotten["fence"]));
+    survivor.acquire("kept", json!({})).await.is("held");
+}
+
+#[tokio::test]
+async fn a_server_that_comes_after_the_grace_reports_a_conflict() {
+    let redis = Redis::start("").await;
+    let [prompt, late] = servers(&redis.url(), "--recovery-grace 2s").await;
+    let leases = [late.take("taken", long()).await, late.take("free", long()).await];
+    late.process.signal(Signal::SIGSTOP);
+    redis.tell("FLUSHALL");
+    let second = ask_for(&prompt, "taken").await.ok();
+    late.process.signal(Signal::SIGCONT);
+    late.process.says("conflict").await;
+    late.until("free", "holding", 1).await;
+    assert_eq!(late.metric("leasehold_recovery_conflicts_total").await, 1.0);
+    for lease in &leases {
+        late.renew(lease).await.is("lease_lost");
+    }
+    late.renew(&second).await.ok();
+}
+
+#[tokio::test]
+async fn past_its_bound_a_server_keeps_serving_says_so_and_the_grace_decides() {
+    let redis = Redis::start("").await;
+    let [server] = servers(&redis.url(), "--recovery-grace 10s --max-remembered 2").await;
+    for name in ["a", "b", "job"] {
+        server.take(name, long()).await;
+    }
+    server.process.says("--max-remembered").await;
+    assert_eq!(server.metric("leasehold_unremembered_total").await, 1.0);
+    let wiped = Instant::now();
+    redis.tell("FLUSHALL");
+    ask_for(&server, "job").await.ok();
+    assert!(wiped.elapsed() > Duration::from_secs(10));
+    server.acquire("a", json!({})).await.is("held");
+}
+
+#[tokio::test]
+async fn min_pause_holds_grants_back_though_everyone_has_come() {
+    let redis = Redis::start("").await;
+    let [server] = servers(&redis.url(), "--min-pause 7s").await;
+    let wiped = Instant::now();
+    redis.tell("FLUSHALL");
+    assert_eq!(server.acquire("job", json!({})).await.is("recovering").json["awaited"], 0);
+    ask_for(&server, "job").await.ok();
+    assert!(wiped.elapsed() > Duration::from_secs(7));
+}
+
+#[tokio::test]
+async fn a_restore_that_no_running_server_remembers_pauses_for_the_grace() {
     let mut redis = Redis::start("").await;
-    let mut server = Server::on_redis(&redis.url(), GRACE).await;
+    let [mut server] = servers(&redis.url(), GRACE).await;
     redis.tell("SAVE");
-    let held = hold(&server).await;
+    let deadline = Instant::now() + Duration::from_secs(6);
+    let lease = server.take("job", json!({"ttl_ms": 6_000})).await;
     server.process.kill();
     redis.restart().await;
     server.restart().await;
-    is_not_granted_twice(&server, held).await;
+    let next = ask_for(&server, "job").await.ok();
+    assert!(Instant::now() > deadline && number(&next["fence"]) > number(&lease["fence"]));
 }
 
 #[tokio::test]
-async fn surviving_leases_go_on_through_a_pause_and_waiters_wait_it_out() {
-    let mut redis = Redis::start("appendonly yes").await;
-    let server = Server::on_redis(&redis.url(), GRACE).await;
-    let (lease, done) =
-        (server.take("job", json!({})).await, server.take("done", json!({"once": "x"})).await);
-    server.finish(&done, Some("done")).await.ok();
+async fn a_new_server_does_not_take_an_emptied_redis_for_a_first_start() {
+    let mut redis = Redis::start("").await;
+    let [old] = servers(&redis.url(), "").await;
+    let lease = old.take("job", long()).await;
+    redis.process.kill();
+    let new = Server::start(&format!("--redis-url {}", redis.url())).await;
     redis.restart().await;
-    server.ready().await;
-    server.acquire("job", json!({})).await.is("recovering");
-    server.acquire("done", json!({"once": "x"})).await.is("already_done");
-    server.renew(&lease).await.ok();
-    server.take("job", json!({"token": lease["token"]})).await;
-    server.release(&lease).await.ok();
-    assert!(number(&server.take("job", json!({"wait_ms": 20_000})).await["waited_ms"]) < 20_000);
+    ask_for(&new, "job").await.is("held");
+    new.renew(&lease).await.ok();
 }
 
 #[tokio::test]
-async fn a_failover_to_a_lagging_replica_grants_nothing_twice() {
-    let mut group = Sentinels::start(1).await;
-    let server = Server::on_redis(&group.url(), GRACE).await;
-    group.nodes[1].is_in_step_with(&group.nodes[0]).await;
-    group.nodes[1].lag();
-    let held = hold(&server).await;
-    group.nodes[0].process.kill();
-    is_not_granted_twice(&server, held).await;
-    assert_eq!(group.primary(), Some(1));
+async fn every_server_follows_an_address_that_moves_and_takes_its_leases_along() {
+    let (first, second) = (Redis::start("").await, Redis::start("").await);
+    let address = Proxy::to(&first.address()).await;
+    let url = format!("redis://{}", address.address);
+    let [old] = servers(&url, "").await;
+    let lease = old.take("job", long()).await;
+    address.set(|rules| rules.upstream = second.address());
+    let new = Server::on_redis(&url, "").await;
+    ask_for(&new, "job").await.is("held");
+    old.process.says("now leads to another Redis").await;
+    new.release(&lease).await.ok();
+    old.take("job", json!({})).await;
+}
+
+#[tokio::test]
+async fn a_cluster_of_one_shard_is_named_as_unsafe() {
+    let config = format!("cluster-enabled yes\ncluster-port {}", process::reserve_port());
+    let redis = Redis::start(&format!("{config}\ncluster-announce-ip 127.0.0.1")).await;
+    redis.tell("CLUSTER ADDSLOTSRANGE 0 16383");
+    eventually("it serves", async || redis.ask::<String>("CLUSTER INFO").contains("state:ok"))
+        .await;
+    let server = Server::on_redis(&format!("redis+cluster://{}", redis.address()), "").await;
+    server.process.says("one shard").await;
+    let health = Process::run(server.cli("health")).await;
+    assert!(health.with(0).contains("three shards"), "{}", health.stdout);
+}
+
+#[tokio::test]
+async fn retries_through_a_failover_never_take_back_a_confirmed_lease() {
+    let group = Sentinels::start(1).await;
+    let [server] = servers(&group.url(), "--min-replicas 1").await;
+    let terms = json!({"token": token(), "ttl_ms": 600_000});
+    let lease = server.take("job", terms.clone()).await;
+    group.sentinels[0].tell("SENTINEL FAILOVER main");
+    let holds_on_the_new_primary = async || {
+        let has_moved = group.primary() == Some(1) && !group.nodes[0].is_primary();
+        let reply = server.acquire("job", terms.clone()).await;
+        assert!(reply.status == 503 || reply.json["fence"] == lease["fence"], "{reply:?}");
+        has_moved && reply.status == 200
+    };
+    eventually("the failover is over", holds_on_the_new_primary).await;
+}
+
+#[tokio::test]
+async fn a_short_lease_is_not_granted_by_a_server_that_still_trusts_the_old_primary() {
+    let group = Sentinels::start(1).await;
+    let proxies =
+        join_all(group.sentinels.iter().map(async |at| Proxy::to(&at.address()).await)).await;
+    let addresses: Vec<_> = proxies.iter().map(|proxy| proxy.address.as_str()).collect();
+    let [informed] = servers(&group.url(), GRACE).await;
+    let [cut_off] = servers(&format!("redis+sentinel://{}/main", addresses.join(",")), GRACE).await;
+    let lease = informed.take("job", json!({"ttl_ms": 1_000})).await;
+    group.sentinels[0].tell("SENTINEL FAILOVER main");
+    let mut deadline = Instant::now();
+    let has_given_up = async || {
+        let sent = Instant::now();
+        if informed.renew(&lease).await.status == 200 {
+            deadline = sent + Duration::from_secs(1);
+        }
+        if group.nodes[1].is_primary() {
+            proxies.iter().for_each(Proxy::silence);
+        }
+        let reply = cut_off.acquire("job", json!({})).await;
+        assert!(reply.status != 200 || Instant::now() > deadline);
+        reply.text.contains("no majority")
+    };
+    eventually("the server stops using the old primary", has_given_up).await;
+}
+
+#[tokio::test]
+async fn a_job_is_undisturbed_by_ten_seconds_without_redis_and_its_data() {
+    let mut redis = Redis::start("").await;
+    let [server] = servers(&redis.url(), "").await;
+    let mut run = server.cli("run --once x job -- sh -c");
+    run.arg("echo started; sleep 33; echo finished");
+    let mut job = Process::start(run);
+    job.says("started").await;
+    pause(5_000).await;
+    redis.process.kill();
+    pause(10_000).await;
+    redis.restart().await;
+    assert!(job.ended().await.with(0).contains("finished"));
+    server.acquire("job", json!({"once": "x"})).await.is("already_done");
 }
 
 #[tokio::test]
@@ -96,19 +241,19 @@ async fn a_primary_that_no_majority_of_sentinels_names_is_not_used() {
 }
 
 #[tokio::test]
-async fn a_fail_back_to_the_same_process_pauses_grants() {
+async fn a_fail_back_to_the_same_process_loses_nothing() {
     let (first, second) = (Redis::start("").await, Redis::start("").await);
     let server = Server::on_redis(&first.url(), GRACE).await;
     second.tell(&format!("REPLICAOF 127.0.0.1 {}", first.port));
     second.is_in_step_with(&first).await;
     second.tell("REPLICAOF NO ONE");
-    let held = hold(&server).await;
+    server.take("job", long()).await;
     first.tell(&format!("REPLICAOF 127.0.0.1 {}", second.port));
     first.is_in_step_with(&second).await;
     // A round trip within one second can go unnoticed, as `docs/redis.md` says.
     server.process.says("is a replica").await;
     first.tell("REPLICAOF NO ONE");
-    is_not_granted_twice(&server, held).await;
+    ask_for(&server, "job").await.is("held");
 }
 
 #[tokio::test]

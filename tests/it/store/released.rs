@@ -1,6 +1,10 @@
 //! Release 1's own binary, beside this one. The behaviour suite runs on such a pair too.
 
-use std::{fs, os::unix::fs::symlink};
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    time::{Duration, Instant},
+};
 
 use futures_util::future::join_all;
 
@@ -96,4 +100,33 @@ async fn what_release_1_stored_opens_whole() {
     }
     new.renew(&revoked).await.is("lease_lost");
     assert!(number(&new.take("alone", json!({})).await["fence"]) > number(&leases[0]["fence"]));
+}
+
+#[tokio::test]
+async fn a_failover_in_the_middle_of_an_upgrade_keeps_both_releases_promises() {
+    const GRACE: &str = "--recovery-grace 8s";
+    let mut group = Sentinels::start(1).await;
+    let old = Server::released_on_redis(&group.url(), GRACE).await;
+    let new = Server::on_redis(&group.url(), GRACE).await;
+    let knows_of_it = async || new.metric("leasehold_release_1_present").await == 1.0;
+    eventually("the new server knows of the old", knows_of_it).await;
+    group.nodes[1].is_in_step_with(&group.nodes[0]).await;
+    group.nodes[1].lag();
+    let long = new.take("long", json!({"ttl_ms": 600_000})).await;
+    let deadline = Instant::now() + Duration::from_secs(8);
+    let short = old.take("short", json!({"ttl_ms": 8_000})).await;
+    group.nodes[0].process.kill();
+
+    let is_granted = async || {
+        let replies = join_all([&old, &new].map(|server| server.acquire("short", json!({})))).await;
+        replies.iter().any(|reply| reply.json["fence"].as_u64() > short["fence"].as_u64())
+    };
+    eventually("grants resume", is_granted).await;
+    assert!(Instant::now() > deadline);
+    assert_eq!(old.renew(&long).await.ok()["fence"], long["fence"]);
+
+    // With the last old server gone, nothing has to be declared.
+    drop(old);
+    let has_left = async || new.metric("leasehold_release_1_present").await == 0.0;
+    eventually("the old server has left the roll", has_left).await;
 }

@@ -12,6 +12,8 @@ use tokio::{
 
 #[derive(Default)]
 pub struct Rules {
+    /// Where new connections lead.
+    pub upstream: String,
     /// Connections numbered below this stay open, but carry nothing.
     silent_below: usize,
     accepted: usize,
@@ -37,9 +39,11 @@ impl Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let proxy =
             Self { address: listener.local_addr().unwrap().to_string(), rules: Arc::default() };
-        let (rules, upstream) = (Arc::clone(&proxy.rules), upstream.to_owned());
+        let rules = Arc::clone(&proxy.rules);
+        proxy.set(|rules| rules.upstream = upstream.into());
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
+                let upstream = rules.lock().unwrap().upstream.clone();
                 if let Ok(server) = TcpStream::connect(&upstream).await {
                     tokio::spawn(relay(client, server, Arc::clone(&rules)));
                 }

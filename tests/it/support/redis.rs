@@ -121,8 +121,9 @@ impl Redis {
         stats.split(['=', ',']).nth(1).map_or(0, |calls| calls.parse().unwrap())
     }
 
-    /// Every key but the buckets' records.
+    /// Every key but those that a bucket always has.
     pub fn leftovers(&self) -> Vec<String> {
-        self.ask::<Vec<String>>("KEYS *").into_iter().filter(|key| !key.ends_with('}')).collect()
+        let stays = |key: &String| ["}", "}:roll", "}:log"].iter().any(|end| key.ends_with(end));
+        self.ask::<Vec<String>>("KEYS *").into_iter().filter(|key| !stays(key)).collect()
     }
 }

@@ -1,9 +1,10 @@
--- A bucket's record: its stamp, its last fence, and the time when its index may go.
+-- A bucket's record: its stamp, its last fence, the time when its index may go, and the time
+-- when grants resume. Release 1 does not know the last, and drops it when it writes the record.
 local Keys = require('lib/keys')
 
 local Bucket = {}
 
-local RECORD = '>c31dI6'
+local RECORD, RECORD_OF_RELEASE_1, SIZE = '>c31dI6I6', '>c31dI6', 51
 -- Format, birth, last possible loss, the Redis process, its last promotion.
 local STAMP, FORMAT = '>BdI6c8c8', 1
 
@@ -11,19 +12,24 @@ local STAMP, FORMAT = '>BdI6c8c8', 1
 function Bucket.open(batch, first_key, key_count, on_lock)
   local key = KEYS[first_key]
   local stored = redis.call('MGET', key, on_lock and KEYS[first_key + Keys.RECORD] or key)
-  local stamp, fence, index_until = nil, 0, 0
-  if stored[1] and string.byte(stored[1]) == FORMAT then
-    stamp, fence, index_until = struct.unpack(RECORD, stored[1])
+  local record, stamp, fence, index_until, resumes_at = stored[1], nil, 0, 0, nil
+  if record and string.byte(record) == FORMAT then
+    if #record >= SIZE then
+      stamp, fence, index_until, resumes_at = struct.unpack(RECORD, record)
+    else
+      stamp, fence, index_until = struct.unpack(RECORD_OF_RELEASE_1, record)
+    end
   end
   return {
     batch = batch,
     first_key = first_key,
     key_count = key_count,
-    record = stored[1],
+    record = record,
     lock_record = stored[2],
     stamp = stamp,
     fence = fence,
     index_until = index_until,
+    resumes_at = resumes_at,
   }
 end
 
@@ -32,7 +38,9 @@ function Bucket.key(bucket, position)
 end
 
 function Bucket.save(bucket)
-  local record = struct.pack(RECORD, bucket.stamp, bucket.fence, bucket.index_until)
+  local format = bucket.resumes_at and RECORD or RECORD_OF_RELEASE_1
+  local record =
+    struct.pack(format, bucket.stamp, bucket.fence, bucket.index_until, bucket.resumes_at)
   if record ~= bucket.record then
     redis.call('SET', KEYS[bucket.first_key], record)
   end
@@ -61,13 +69,21 @@ function Bucket.pack_stamp(stamp)
   return struct.pack(STAMP, FORMAT, stamp.born, stamp.lost_at, stamp.process, stamp.promotion)
 end
 
--- How much longer new grants pause.
+-- The latest time when a write may have been lost, or 0.
+function Bucket.last_loss(bucket)
+  local _, _, lost_at = struct.unpack('>BdI6', bucket.stamp)
+  return lost_at
+end
+
+-- When every lease that is no longer than the grace, and was lost, has ended.
+function Bucket.grace_ends(bucket)
+  local lost_at, grace = Bucket.last_loss(bucket), bucket.batch.grace
+  return lost_at > 0 and grace > 0 and lost_at + 1 + grace or 0
+end
+
+-- How much longer new grants pause. Until then, what is absent may yet be put back.
 function Bucket.paused_for(bucket)
-  local batch, _, _, lost_at = bucket.batch, struct.unpack('>BdI6', bucket.stamp)
-  if batch.grace == 0 or lost_at == 0 then
-    return 0
-  end
-  return math.max(lost_at + 1 + batch.grace - batch.now, 0)
+  return math.max((bucket.resumes_at or Bucket.grace_ends(bucket)) - bucket.batch.now, 0)
 end
 
 return Bucket

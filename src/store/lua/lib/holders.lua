@@ -1,4 +1,6 @@
 -- A lock's leases: the exclusive one in its record, or the shared ones in a roster.
+local Bucket = require('lib/bucket')
+local Facts = require('lib/facts')
 local Keys = require('lib/keys')
 local Lease = require('lib/lease')
 
@@ -41,6 +43,10 @@ function Holders.between(lock, lowest, highest, count)
   return leases
 end
 
+function Holders.with_fence(lock, fence)
+  return Holders.between(lock, fence, fence, 1)[1]
+end
+
 function Holders.count(lock)
   if lock.exclusive or lock.shared_until == 0 then
     return lock.exclusive and 1 or 0
@@ -76,13 +82,44 @@ function Holders.blocked_for(lock, max_holders)
   return Holders.until_ended(lock, count - may_stay)
 end
 
-function Holders.save(lock, lease)
-  if lease.max_holders == 0 then
-    lock.exclusive, lock.record_changed = lease, true
+function Holders.kind(lease)
+  return lease.state == Lease.MIN_HOLD and Facts.HOLD or Facts.LEASE
+end
+
+-- Tells the server's journal of the lease as it is now, and returns its record.
+function Holders.tell(lock, lease)
+  local record = Lease.encode(lease)
+  Facts.tell(lock, Facts.LIVE, Holders.kind(lease), lease.fence, lease.ends, record)
+  return record
+end
+
+-- The log is spared an ending that only this server's journal needs. During a pause, the record
+-- may be too old to say who knows of the lease.
+function Holders.tell_ended(lock, lease)
+  if lease.reporter == lock.bucket.batch.server and Bucket.paused_for(lock.bucket) == 0 then
+    Facts.tell(lock, Facts.UNSHARED, Holders.kind(lease), lease.fence, lease.ends, '')
   else
-    require('lib/roster').put(lock, Keys.HOLDERS, lease.token, Lease.encode(lease), lease.ends)
+    Facts.ended(lock, Holders.kind(lease), lease.fence, lease.ends, '')
+  end
+end
+
+function Holders.save(lock, lease)
+  if lease.reporter ~= lock.bucket.batch.server then
+    lease.reporter = 0
+  end
+  local record = Holders.tell(lock, lease)
+  if lease.max_holders == 0 then
+    lock.exclusive, lock.exclusive_record, lock.record_changed = lease, record, true
+  else
+    require('lib/roster').put(lock, Keys.HOLDERS, lease.token, record, lease.ends)
     lock.shared_until, lock.shared_changed = math.max(lock.shared_until, lease.ends), true
   end
+end
+
+function Holders.revoke(lock, lease)
+  lease.state = Lease.REVOKED
+  Holders.save(lock, lease)
+  require('lib/log').append(lock.bucket, Facts.REVOKED, Facts.LEASE, lease.fence)
 end
 
 function Holders.add(lock, lease)
@@ -94,6 +131,7 @@ function Holders.add(lock, lease)
 end
 
 function Holders.remove(lock, lease)
+  Holders.tell_ended(lock, lease)
   if lease.max_holders == 0 then
     lock.exclusive, lock.record_changed = nil, true
   else

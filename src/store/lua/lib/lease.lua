@@ -2,14 +2,16 @@
 --
 --   max_holders  0 for an exclusive lease, else the most holders that its request allowed
 --   reports      how many replies may have told a client of it; see ops/retract
+--   reporter     the only server that has it in its journal, or 0 if several may
 local Lease = { ACTIVE = 0, REVOKED = 1, MIN_HOLD = 2, MANY_REPORTS = 255 }
 
-local RECORD = '>c16BBdI6I6I6I6I6I4Hc0Hc0'
+-- Release 1 ignores what follows its fields, and drops it when it writes the lease.
+local RECORD_OF_RELEASE_1, RECORD = '>c16BBdI6I6I6I6I6I4Hc0Hc0', '>c16BBdI6I6I6I6I6I4Hc0Hc0I6'
 
 function Lease.decode(record, from)
   -- stylua: ignore
   local token, state, reports, fence, granted, ends, ttl, min_hold, remember, max_holders,
-    owner, once = struct.unpack(RECORD, record, from)
+    owner, once, rest = struct.unpack(RECORD_OF_RELEASE_1, record, from)
   return {
     token = token,
     state = state,
@@ -23,6 +25,7 @@ function Lease.decode(record, from)
     max_holders = max_holders,
     owner = owner,
     once = once,
+    reporter = rest <= #record and struct.unpack('>I6', record, rest) or 0,
   }
 end
 
@@ -31,7 +34,7 @@ function Lease.encode(lease)
   return struct.pack(
     RECORD, lease.token, lease.state, lease.reports, lease.fence, lease.granted, lease.ends,
     lease.ttl, lease.min_hold, lease.remember, lease.max_holders,
-    #lease.owner, lease.owner, #lease.once, lease.once
+    #lease.owner, lease.owner, #lease.once, lease.once, lease.reporter
   )
 end
 

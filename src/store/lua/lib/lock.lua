@@ -27,6 +27,8 @@ function Lock.open(bucket, name)
     name = name,
     now = bucket.batch.now,
     exclusive = nil,
+    -- Its encoding, once it has changed.
+    exclusive_record = nil,
     shared_until = 0,
     line_until = 0,
     watched_until = 0,
@@ -69,6 +71,11 @@ function Lock.prune(lock)
   return not more
 end
 
+-- The reply for something that is not there, or 'paused' while it may yet be put back.
+function Lock.absent(lock, reply)
+  return Bucket.paused_for(lock.bucket) > 0 and 'paused' or reply
+end
+
 -- Has changes of holders published for this long.
 function Lock.watch(lock, length)
   if length and lock.now + length > lock.watched_until then
@@ -80,7 +87,7 @@ local function save_record(lock, ends)
   local key = Bucket.key(lock.bucket, Keys.RECORD)
   if ends > lock.now then
     local header = struct.pack(HEADER, lock.shared_until, lock.line_until, lock.watched_until)
-    local lease = lock.exclusive and Lease.encode(lock.exclusive) or ''
+    local lease = lock.exclusive and (lock.exclusive_record or Lease.encode(lock.exclusive)) or ''
     redis.call('SET', key, header .. lease, 'PXAT', text(ends))
   else
     redis.call('DEL', key)

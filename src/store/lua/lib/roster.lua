@@ -6,7 +6,7 @@ local text = require('lib/number').text
 
 local Roster = { ENDS = 1, RANKS = 2 }
 
-local PRUNE_AT_ONCE = 500
+local PRUNE_AT_ONCE = 250
 -- Redis frees an expired key in one step, which for a large roster would stall it. So its keys
 -- stay this much longer, while the servers' sweeps empty it piece by piece.
 local LARGE, LINGER = 1000, 60000

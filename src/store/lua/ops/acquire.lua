@@ -1,7 +1,7 @@
 -- Grants a lease, or refuses and keeps the caller's place in line.
 --
 -- Replies: granted, lost, shared_token, already_done, too_many_holders, at_head, queued,
--- recovering, held
+-- paused, held
 local Bucket = require('lib/bucket')
 local Holders = require('lib/holders')
 local Lease = require('lib/lease')
@@ -45,6 +45,7 @@ local function grant(lock, args)
     max_holders = args.max_holders,
     owner = args.owner,
     once = args.once,
+    reporter = lock.bucket.batch.server,
   }
   Holders.add(lock, lease)
   return Holders.report(lock, lease)
@@ -74,7 +75,7 @@ local function refuse(lock, args, paused, blocked, is_next)
     -- Only the head needs a timer: the others are told when they become the head.
     return is_next and { at_head = math.max(paused, blocked) } or 'queued'
   elseif paused > 0 then
-    return { recovering = paused }
+    return 'paused'
   end
   local holders, waiting = require('lib/view').holders(lock), require('lib/line').length(lock)
   return { held = { blocked = blocked, holders = holders, waiting = waiting } }
@@ -82,13 +83,16 @@ end
 
 return function(lock, args)
   args.owner, args.once, args.max_holders = args.owner or '', args.once or '', args.max_holders or 0
-  local lease = Holders.find(lock, args.token)
+  local Line = lock.line_until > 0 and require('lib/line')
+  local lease, place = Holders.find(lock, args.token), Line and Line.place_of(lock, args.token)
   if lease then
+    -- It has a place too if its lease was put back while it waited.
+    if place then
+      Line.leave(lock, args.token)
+    end
     return retry(lock, lease, args)
   end
 
-  local Line = lock.line_until > 0 and require('lib/line')
-  local place = Line and Line.place_of(lock, args.token)
   if place and place.request == Line.CANCELLED then
     if args.joined then
       return 'lost'

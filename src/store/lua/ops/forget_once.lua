@@ -1,4 +1,5 @@
--- Reply: ok
+-- Replies: ok, paused
+local Lock = require('lib/lock')
 local Marks = require('lib/marks')
 
 return function(lock, args)
@@ -6,5 +7,5 @@ return function(lock, args)
   if mark then
     Marks.remove(lock, mark)
   end
-  return 'ok'
+  return mark and 'ok' or Lock.absent(lock, 'ok')
 end

@@ -1,6 +1,6 @@
 -- Ends the token's lease, or takes the token out of the line.
 --
--- Replies: released, lost, outcome_needed
+-- Replies: released, lost, outcome_needed, paused
 local Holders = require('lib/holders')
 local Lease = require('lib/lease')
 local Lock = require('lib/lock')
@@ -36,7 +36,7 @@ return function(lock, args)
   local lease = Holders.find(lock, args.token)
   if not lease then
     cancel_place(lock, args.token)
-    return 'lost'
+    return Lock.absent(lock, 'lost')
   elseif lease.once ~= '' and not args.outcome then
     return 'outcome_needed'
   end
@@ -55,6 +55,7 @@ return function(lock, args)
     and args.outcome ~= 'failed'
     and lease.state == Lease.ACTIVE
   then
+    Holders.tell_ended(lock, lease)
     lease.state, lease.ends, lock.head_changed = Lease.MIN_HOLD, hold_until, true
     Holders.save(lock, lease)
   else

@@ -1,7 +1,8 @@
--- Replies: granted, lost
+-- Replies: granted, lost, paused
 local Holders = require('lib/holders')
+local Lock = require('lib/lock')
 
 return function(lock, args)
   local lease = Holders.find(lock, args.token)
-  return lease and Holders.extend(lock, lease, args.ttl or lease.ttl) or 'lost'
+  return lease and Holders.extend(lock, lease, args.ttl or lease.ttl) or Lock.absent(lock, 'lost')
 end

@@ -1,8 +1,9 @@
 -- Revokes the leases with fences from `lowest` to `highest`, a bounded number at a time.
 --
--- Replies: revoked; more, with the fences that are left
+-- Replies: revoked; more, with the fences that are left; paused
 local Holders = require('lib/holders')
 local Lease = require('lib/lease')
+local Lock = require('lib/lock')
 local View = require('lib/view')
 
 local AT_ONCE = 200
@@ -15,12 +16,12 @@ return function(lock, args)
     if args.force then
       Holders.remove(lock, lease)
     elseif lease.state == Lease.ACTIVE then
-      lease.state = Lease.REVOKED
-      Holders.save(lock, lease)
+      Holders.revoke(lock, lease)
     end
   end
   if #leases == AT_ONCE then
     return { more = { lowest = leases[AT_ONCE].fence + 1, highest = highest } }
   end
-  return { revoked = { count = #leases, status = View.status(lock) } }
+  local reply = { revoked = { count = #leases, status = View.status(lock) } }
+  return #leases > 0 and reply or Lock.absent(lock, reply)
 end

@@ -1,0 +1,59 @@
+//! How long grants pause after Redis comes back empty, and what remembering costs a server.
+
+use std::time::Instant;
+
+use crate::{
+    clients::Lease,
+    http::Connection,
+    load::alternate,
+    stack::{Stack, held_name, hold, resident_bytes},
+    stress::{CROWD, in_parallel},
+    support::*,
+};
+
+/// From Redis's first answer until a lock in every bucket has been granted.
+async fn pause_seconds(redis: &mut Redis, server: &Server) -> f64 {
+    redis.process.kill();
+    pause(3_000).await;
+    redis.restart().await;
+    let answered = Instant::now();
+    let probe = async |number| {
+        let name = format!("probe-{}-{number}", token());
+        server.take(&name, json!({"ttl_ms": 100, "wait_ms": 60_000})).await
+    };
+    eventually("Redis is reached", async || server.get("/v1/locks").await.status == 200).await;
+    futures_util::future::join_all((0..500).map(probe)).await;
+    answered.elapsed().as_secs_f64()
+}
+
+pub async fn run() {
+    let Stack { redis, server } = Stack::start("save \"\"").await;
+    let others =
+        [Server::on_redis(&redis.url(), "").await, Server::on_redis(&redis.url(), "").await];
+    let redis = tokio::sync::Mutex::new(redis);
+    let measure = async || [pause_seconds(&mut *redis.lock().await, &others[0]).await];
+    let [idle] = alternate(measure).await;
+    println!("Pause after Redis comes back empty, three servers: {idle:.1} s");
+
+    let before = resident_bytes(&server.process);
+    hold(&server, 0..CROWD).await;
+    let texts = held_name(0).len() + "web-12:40312".len();
+    let each = (resident_bytes(&server.process) - before) / CROWD as f64 - texts as f64;
+    println!("Server memory for each remembered lease, besides its texts: {each:.0} bytes");
+    in_parallel(&server, async |connection: &mut Connection, number| {
+        let [acquire, release] =
+            ["acquire", "release"].map(|to| format!("/v1/locks/job-{number}/{to}"));
+        let Lease { token, .. } = connection.post(&acquire, r#"{"once":"2026-12-25"}"#).await;
+        let body = format!(r#"{{"token":"{token}","outcome":"done"}}"#);
+        connection.post::<Value>(&release, &body).await;
+    })
+    .await;
+    let [full] = alternate(measure).await;
+    let redis = redis.into_inner();
+    for keys in ["*:l:tenant-*", "*:d:job-*"] {
+        let count: usize =
+            redis.try_call(&["EVAL", "return #redis.call('KEYS', ARGV[1])", "0", keys]).unwrap();
+        assert_eq!(count, CROWD);
+    }
+    println!("The same with {CROWD} leases and {CROWD} done marks, all put back: {full:.1} s");
+}

@@ -1,0 +1,36 @@
+//! The rules of recovery that stand in Rust. The simulation switches each off in turn, to show
+//! that it is needed. For those in Lua, it edits the script.
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Rule {
+    /// A reply from a node that is no longer the primary is dropped.
+    DropStaleReplies,
+    /// An unconfirmed grant is taken back only in the history that it was made in.
+    RetractInPlace,
+    /// A server reports nothing unless it has signed the roll lately.
+    SignBeforeReporting,
+    /// Times are put back by the server's own clock when Redis's has jumped.
+    FollowClockJumps,
+}
+
+#[cfg(test)]
+thread_local! {
+    static SWITCHED_OFF: std::cell::Cell<Option<Rule>> = const { std::cell::Cell::new(None) };
+}
+
+impl Rule {
+    #[cfg(not(test))]
+    pub const fn holds(self) -> bool {
+        true
+    }
+
+    #[cfg(test)]
+    pub fn holds(self) -> bool {
+        SWITCHED_OFF.get() != Some(self)
+    }
+
+    #[cfg(test)]
+    pub fn switch_off(rule: Option<Self>) {
+        SWITCHED_OFF.set(rule);
+    }
+}
