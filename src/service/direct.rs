@@ -59,6 +59,10 @@ impl Service {
         Ok(self.store.servers().await?)
     }
 
+    pub async fn introduced(&self) {
+        self.store.introduced().await;
+    }
+
     pub async fn health(&self) -> Result<Health> {
         Ok(self.store.health().await?)
     }

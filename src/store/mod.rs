@@ -127,6 +127,11 @@ impl Store {
         &self.context.recovery
     }
 
+    /// Returns once a new server may answer clients, which takes 2 s at most while Redis is up.
+    pub async fn introduced(&self) {
+        self.recovery().introduced().await;
+    }
+
     pub async fn health(&self) -> Result<Health> {
         let backend = &self.context.backend;
         self.recovery().measure();

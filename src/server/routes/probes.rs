@@ -17,7 +17,8 @@ pub async fn healthz() -> &'static str {
 
 /// See that the store answers
 ///
-/// A server stays ready during a recovery pause, because leases still renew and release.
+/// A server stays ready during a recovery pause, because leases still renew and release. A new
+/// server answers once it can serve them, which takes up to 2 s.
 #[utoipa::path(
     get, path = "/readyz", operation_id = "readyz", tag = "server", security(()),
     responses(
@@ -32,6 +33,7 @@ pub async fn readyz(State(app): Shared) -> Answer<Readiness> {
     if app.service.is_stopping() {
         return Err(not_ready("this server is stopping".into()));
     }
+    app.service.introduced().await;
     let health = app.service.health().await.map_err(|error| not_ready(error.to_string()))?;
     let (recovering_ms, awaited) =
         (health.pause.left.as_millis() as u64, health.pause.awaited as u64);

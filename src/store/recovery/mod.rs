@@ -102,6 +102,16 @@ impl Recovery {
         }
     }
 
+    /// Returns when a new server may report, or has waited its longest.
+    pub async fn introduced(&self) {
+        let until = Instant::now() + PATIENCE;
+        for bucket in 0..self.buckets.len() {
+            if self.standing(bucket).is_newcomer() {
+                let _ = self.stamp(bucket, true, until).await;
+            }
+        }
+    }
+
     /// Returns when a reply that was given under `stamp` may be passed on.
     pub async fn may_report(&self, bucket: usize, stamp: Stamp, until: Instant) -> Result<()> {
         if self.standing(bucket).is_fresh() {

@@ -117,6 +117,10 @@ impl Standing {
         self.never_waits || !Rule::SignBeforeReporting.holds() || Instant::now() < self.fresh_until
     }
 
+    pub fn is_newcomer(&self) -> bool {
+        self.failure.is_none() && (self.histories == 0 || self.unseen_since.is_some())
+    }
+
     fn keeps_quiet(&self) -> bool {
         self.unseen_since.is_some()
             || self.pause().is_some_and(|pause| pause.quiet_until > Instant::now())

@@ -39,7 +39,7 @@ function RollCall.add_names(roll, signer)
       member.state = Roll.NAMED
     end
   end
-  roll.remembered = roll.remembered or signer.remembers
+  roll.remembered = signer.remembers or roll.remembered
   if signer.remembers and signer.read_at > roll.survived then
     -- An old snapshot names servers that have long since left.
     Roll.keep_only(roll, function(member)
