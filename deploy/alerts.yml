@@ -74,3 +74,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} refused its keys file or certificate, and keeps the old one."
+      - alert: LeaseholdJobOverdue
+        expr: max(leasehold_jobs{state="overdue"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A job has not started on time, or hangs. `leasehold jobs --state overdue` names it."
+      - alert: LeaseholdJobFailed
+        expr: max(leasehold_jobs{state="failed"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A job's last run failed. `leasehold jobs --state failed` names it."

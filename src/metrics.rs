@@ -26,6 +26,11 @@ pub struct PutBack {
     pub kind: &'static str,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct InState {
+    pub state: &'static str,
+}
+
 pub struct Metrics {
     registry: Registry,
     pub requests: Family<Answered, Counter>,
@@ -39,6 +44,7 @@ pub struct Metrics {
     pub store_up: Gauge,
     pub store_warnings: Gauge,
     pub recovering: Gauge,
+    pub jobs: Family<InState, Gauge>,
     pub store: StoreMetrics,
 }
 
@@ -85,6 +91,7 @@ impl Default for Metrics {
             store_up: gauge(r, "store_up", "1 if the store answers"),
             store_warnings: gauge(r, "store_warnings", "Redis primaries that are down or unfit"),
             recovering: gauge(r, "recovering", "1 while new grants pause"),
+            jobs: add(r, "jobs", "Jobs by state, the same on every server", Family::default()),
             store: StoreMetrics {
                 seconds: add(r, "store_call_seconds", "Time of a store call", times(0.000125, 9)),
                 errors: counter(r, "store_errors", "Store calls that failed"),

@@ -3,12 +3,12 @@ use std::time::Duration;
 use clap::Args;
 
 use super::{
-    claim::ClaimFlags,
+    claim::{Caller, ClaimFlags, Miss, why_closed},
     connect::Connect,
     exit::{self, Exit, Result},
     output, values,
 };
-use crate::{job::Signals, lock::Token};
+use crate::{job::Signals, lock::Token, wire::Code};
 
 const HELP: &str = "\
 Example:
@@ -17,7 +17,8 @@ Example:
   LEASEHOLD_TOKEN=$T leasehold release deploy
 
 Nothing renews the lease for you: `leasehold run` does.
-Exit status: 0 granted, 73 already done, 75 held, 69 no answer, 77 key refused, 2 bad usage.";
+Exit status: 0 granted, 73 already done, 74 attempts spent, 75 held or paused, 69 no answer,
+77 key refused, 2 bad usage.";
 
 /// Take a lock, and print the lease's token
 #[derive(Args)]
@@ -43,19 +44,27 @@ impl Acquire {
     pub async fn execute(self) -> Result {
         let client = self.connect.client()?;
         let token = self.token.as_deref().map_or_else(|| Ok(Token::random()), values::token)?;
-        let grant =
-            self.flags.claim(token, self.ttl).acquire(&client, &mut Signals::catch()?).await?;
-        let done = || {
-            Exit::new(
-                exit::ALREADY_DONE,
-                "this once ID is already done. To run it again, use `leasehold forget`",
-            )
+        let (names, terms) = ([self.flags.name.clone()], self.flags.occasion.now()?);
+        let (nobody, mut signals) = (Caller::default(), Signals::catch()?);
+        let mut claim = self.flags.claim(&names, &terms, &nobody, self.ttl);
+        claim.token = token;
+        let lease = match claim.acquire(&client, async { signals.next().await as i32 }).await {
+            Ok(mut grant) => grant.leases.remove(0),
+            Err(Miss::Held(exit) | Miss::Failed(exit)) => return Err(exit),
+            Err(Miss::Closed(problem)) => {
+                let (status, cure) = match problem.known_code() {
+                    Some(Code::PAUSED) => (exit::HELD, "resume"),
+                    Some(Code::ATTEMPTS_SPENT) => (exit::ATTEMPTS_SPENT, "forget"),
+                    _ => (exit::ALREADY_DONE, "forget"),
+                };
+                let why = why_closed(&names[0], &problem);
+                return Err(Exit::new(status, format!("{why}. To run it, use `leasehold {cure}`")));
+            }
         };
-        let lease = grant.ok_or_else(done)?.lease;
         let printed =
             if self.json { output::json(&lease) } else { output::line(lease.token.expose()) };
         if printed.is_err() {
-            client.withdraw(&self.flags.name, &lease.token).await;
+            client.withdraw(&names, &lease.token).await;
         }
         printed
     }

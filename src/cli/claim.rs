@@ -5,50 +5,44 @@ use std::{
     time::Duration,
 };
 
-use clap::{ArgGroup, Args};
+use clap::Args;
 
 use super::{
-    exit::{self, Exit, Result},
+    exit::{self, Exit},
+    occasion::{OccasionFlags, Terms, until},
     output,
     values::{duration, duration_from, millis},
 };
 use crate::{
     client::{Client, ClientError, Grant, Moment, Wait},
-    job::{Period, Signals},
-    lock::{MAX_LIMIT, Mode, Name, OnceId, Owner, Token},
-    wire::{AcquireRequest, Code, Problem},
+    job::Marks,
+    lock::{MAX_LIMIT, MAX_REMEMBER_MS, MIN_TTL_MS, Mode, Name, Note, Owner, Token},
+    wire::{AcquireRequest, Code, Holder, Problem},
 };
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("occasion").args(["once", "once_per"]).conflicts_with_all(["shared", "limit"])))]
 pub struct ClaimFlags {
     /// The lock
     pub name: Name,
     /// How long to wait in line, or `forever`. Default: 0; with --once, forever; with --once-per,
-    /// the period
+    /// the period; with --schedule, until the next instant
     #[arg(long, value_name = "D|forever", value_parser = wait)]
-    wait: Option<Duration>,
+    pub wait: Option<Duration>,
     /// Hold the lock together with other shared leases
     #[arg(long)]
-    shared: bool,
+    pub shared: bool,
     /// Be one of at most N holders
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=MAX_LIMIT))]
-    limit: Option<u64>,
-    /// Name this occasion. Once it is done, it does not run again
-    #[arg(long, value_name = "ID")]
-    once: Option<OnceId>,
-    /// Name the occasion after the period that this host's clock is in, such as 1d or 15m
-    #[arg(long, value_name = "D", value_parser = period)]
-    once_per: Option<Period>,
-    /// How long a done occasion is remembered. Default: 24h, or two periods if that is longer
-    #[arg(long, value_name = "D", value_parser = duration, requires = "occasion")]
-    remember: Option<Duration>,
+    pub limit: Option<u64>,
     /// After a success, keep the lock until this long after the grant
     #[arg(long, value_name = "D", value_parser = duration, conflicts_with_all = ["shared", "limit"])]
     min_hold: Option<Duration>,
     /// A label that others see. Default: host:pid
     #[arg(long, value_name = "S")]
     owner: Option<Owner>,
+    /// What others see of the work, such as a reason or a leader's address
+    #[arg(long, value_name = "TEXT")]
+    note: Option<Note>,
     /// The longest that one request waits. Keep it below any proxy's time-out
     #[arg(long, value_name = "D", env = "LEASEHOLD_POLL", default_value = "5s",
           value_parser = duration_from(Duration::from_millis(100)))]
@@ -56,94 +50,235 @@ pub struct ClaimFlags {
     /// The exit status when someone else holds the lock. With 0, nothing is printed either
     #[arg(short = 'E', long, value_name = "CODE", default_value_t = exit::HELD)]
     conflict_exit_code: u8,
+    #[command(flatten)]
+    pub occasion: OccasionFlags,
 }
 
-fn wait(text: &str) -> std::result::Result<Duration, String> {
+fn wait(text: &str) -> Result<Duration, String> {
     if text.eq_ignore_ascii_case("forever") { Ok(Duration::MAX) } else { duration(text) }
 }
 
-fn period(text: &str) -> std::result::Result<Period, String> {
-    duration(text)?.try_into().map_err(|rule| format!("it {rule}"))
+/// The leases that whoever started this process holds.
+#[derive(Default)]
+pub struct Caller {
+    pub token: Option<Token>,
+    pub marks: Marks,
 }
 
 /// One acquisition. Every try of it carries the same token and the same once ID.
 pub struct Claim<'a> {
-    flags: &'a ClaimFlags,
-    token: Token,
-    pub request: AcquireRequest,
-    wait: Wait,
+    pub flags: &'a ClaimFlags,
+    pub names: &'a [Name],
+    pub terms: &'a Terms,
+    pub token: Token,
+    pub ttl: Option<Duration>,
+    pub until: Moment,
+    pub in_outage_until: Moment,
+    pub caller: &'a Caller,
+    pub verbose: bool,
+    /// Some of the wait was for a server, not a holder.
+    pub met_outage: bool,
+}
+
+/// Why a claim got no lease.
+pub enum Miss {
+    /// Done, cancelled, paused or spent: the occasion is not to be run.
+    Closed(Problem),
+    Held(Exit),
+    Failed(Exit),
 }
 
 impl ClaimFlags {
-    pub fn claim(&self, token: Token, ttl: Option<Duration>) -> Claim<'_> {
-        let host = nix::unistd::gethostname().unwrap_or_default();
-        let request = AcquireRequest {
-            ttl_ms: ttl.map(millis),
-            token: Some(token.clone()),
-            owner: self
-                .owner
-                .clone()
-                .or(format!("{}:{}", host.display(), std::process::id()).parse().ok()),
-            mode: self.shared.then_some(Mode::Shared),
-            limit: self.limit,
-            once: self
-                .once
-                .clone()
-                .or(self.once_per.map(|period| period.once_id(&jiff::ZonedDateTime::now()))),
-            remember_ms: self.remember.map(millis).or(self.once_per.map(Period::remember_ms)),
-            min_hold_ms: self.min_hold.map(millis),
-            ..AcquireRequest::default()
-        };
-        let standby =
-            self.once_per.map(Period::length).or(self.once.as_ref().map(|_| Duration::MAX));
-        let until = Moment::now() + self.wait.or(standby).unwrap_or_default();
-        Claim { flags: self, token, request, wait: Wait { until, poll: self.poll } }
+    pub fn claim<'a>(
+        &'a self,
+        names: &'a [Name],
+        terms: &'a Terms,
+        caller: &'a Caller,
+        ttl: Option<Duration>,
+    ) -> Claim<'a> {
+        let (token, now) = (Token::random(), Moment::now());
+        let until = now + self.wait.unwrap_or(terms.standby);
+        Claim {
+            flags: self,
+            names,
+            terms,
+            token,
+            ttl,
+            until,
+            in_outage_until: now,
+            caller,
+            verbose: false,
+            met_outage: false,
+        }
     }
 }
 
 impl Claim<'_> {
-    /// None if the once ID is already done. A signal leaves the line and exits.
-    pub async fn acquire(&self, client: &Client, signals: &mut Signals) -> Result<Option<Grant>> {
-        let name = &self.flags.name;
-        let mut shown = String::new();
-        let show = |delay: &ClientError| {
-            let news = match delay {
-                ClientError::Refused(held) => format!("waiting: {}", obstacle(name, held)),
-                ClientError::Unanswered(_) => "retrying: no server can say yes or no".into(),
+    fn request(&self) -> AcquireRequest {
+        let (flags, host) = (self.flags, nix::unistd::gethostname().unwrap_or_default());
+        let this_process = format!("{}:{}", host.display(), std::process::id()).parse().ok();
+        AcquireRequest {
+            ttl_ms: self.ttl.map(millis),
+            token: Some(self.token.clone()),
+            owner: flags.owner.clone().or(this_process),
+            mode: flags.shared.then_some(Mode::Shared),
+            limit: flags.limit,
+            once: self.terms.once.clone(),
+            remember_ms: self.terms.remember_ms,
+            min_hold_ms: flags.min_hold.map(millis),
+            note: flags.note.clone(),
+            attempts: flags.occasion.attempts,
+            retry_delay_ms: flags.occasion.retry_delay.map(millis),
+            due_ms: self.terms.due.map(|due| millis(until(due)).min(MAX_REMEMBER_MS)),
+            ..AcquireRequest::default()
+        }
+    }
+
+    /// `signalled` leaves the line, and gives the signal.
+    pub async fn acquire(
+        &mut self,
+        client: &Client,
+        signalled: impl Future<Output = i32>,
+    ) -> Result<Grant, Miss> {
+        let (mut shown, mut met_outage, mut is_nested) = (String::new(), false, None);
+        let goes_on = async |delay: &ClientError| {
+            // Only another holder is waited for in silence.
+            let (news, is_usual) = match delay {
+                ClientError::Refused(held) => {
+                    if is_nested.is_none() && *is_nested.insert(self.is_callers(client, held).await)
+                    {
+                        return false;
+                    }
+                    (format!("waiting: {}", self.obstacle(held)), !held.is_retry_delay())
+                }
+                ClientError::Unanswered(_)
+                    if std::mem::replace(&mut met_outage, true)
+                        && shown.starts_with("retrying") =>
+                {
+                    return true;
+                }
+                ClientError::Unanswered(why) => {
+                    (format!("retrying: no server can say yes or no ({why})"), false)
+                }
             };
-            if io::stderr().is_terminal() && news != shown {
+            if news != shown && (!is_usual || self.verbose || io::stderr().is_terminal()) {
                 output::warn(&news);
             }
             shown = news;
+            true
         };
+        let wait = Wait {
+            until: self.until,
+            in_outage_until: self.in_outage_until,
+            poll: self.flags.poll,
+        };
+        let (request, asked) = (self.request(), Moment::now());
         let answer = tokio::select! {
             biased;
-            signal = signals.next() => Err(signal),
-            answer = client.acquire(name, &self.request, self.wait, show) => Ok(answer),
+            signal = signalled => Err(signal),
+            answer = client.acquire(self.names, &request, wait, goes_on) => Ok(answer),
         };
+        // A roll-call holds a reply up without failing it.
+        self.met_outage |= met_outage
+            || self.until.max(asked).elapsed() > Duration::from_millis(250)
+            || shown.is_empty() && asked.elapsed() > Duration::from_secs(1);
         let exit = match answer {
-            Ok(Ok(grant)) => return Ok(Some(grant)),
-            Ok(Err(done)) if done.is(Code::ALREADY_DONE) => return Ok(None),
-            Ok(Err(ClientError::Refused(held))) if held.is(Code::HELD) => {
-                let status = self.flags.conflict_exit_code;
-                let message = format!("{}. To wait longer, use --wait", obstacle(name, &held));
-                return Err(Exit { status, message: (status != 0).then_some(message) });
-            }
-            Ok(Err(refused @ ClientError::Refused(_))) => return Err(refused.into()),
+            Ok(Ok(grant)) => return Ok(grant),
+            Ok(Err(ClientError::Refused(held))) if is_nested == Some(true) => Exit::new(
+                exit::HELD,
+                format!(
+                    "{} is held by this command's own caller, so it would wait for ever. To run under that lease, use --reenter",
+                    self.name_in(&held)
+                ),
+            ),
+            Ok(Err(ClientError::Refused(problem))) => return Err(self.refused(problem)),
             Ok(Err(unanswered)) => unanswered.into(),
             Err(signal) => Exit::silent(128 + signal as u8),
         };
         // A try that went unanswered may have won a place, or the lock.
-        client.withdraw(name, &self.token).await;
-        Err(exit)
+        client.withdraw(self.names, &self.token).await;
+        Err(Miss::Failed(exit))
+    }
+
+    fn refused(&self, problem: Problem) -> Miss {
+        match problem.known_code() {
+            Some(Code::ALREADY_DONE | Code::PAUSED | Code::ATTEMPTS_SPENT) => Miss::Closed(problem),
+            Some(Code::HELD) => {
+                let status = self.flags.conflict_exit_code;
+                let message = format!("{}. To wait longer, use --wait", self.obstacle(&problem));
+                Miss::Held(Exit { status, message: (status != 0).then_some(message) })
+            }
+            _ => Miss::Failed(ClientError::Refused(problem).into()),
+        }
+    }
+
+    /// Whether the lock cannot free before the caller, which waits for this process, lets it go.
+    async fn is_callers(&self, client: &Client, held: &Problem) -> bool {
+        let (name, holders) = (self.name_in(held), held.holders.as_deref().unwrap_or_default());
+        let has_room =
+            self.flags.limit > Some(1) && holders.iter().all(|holder| holder.mode == "shared");
+        if has_room || holders.is_empty() {
+            return false;
+        } else if holders
+            .iter()
+            .any(|holder| self.caller.marks.has_lease(name.as_str(), holder.fence))
+        {
+            return true;
+        }
+        let Some(token) = &self.caller.token else { return false };
+        matches!(client.held_by(&[name], token, Some(MIN_TTL_MS)).await, Ok(Some(_)))
+    }
+
+    fn name_in(&self, held: &Problem) -> Name {
+        held.name.as_deref().and_then(|name| name.parse().ok()).unwrap_or(self.flags.name.clone())
+    }
+
+    fn obstacle(&self, held: &Problem) -> String {
+        let (name, owner) = (self.name_in(held), |holder: &Holder| {
+            holder.owner.clone().unwrap_or("someone".into())
+        });
+        match held.holders.as_deref().unwrap_or_default() {
+            [] if held.is_retry_delay() => {
+                format!("the last run of {name} failed less than --retry-delay ago")
+            }
+            [] => format!("others are in line for {name}"),
+            [only] => format!("{name} is held by {}", owner(only)),
+            [first, ..] => format!("{name} is held by {} and others", owner(first)),
+        }
     }
 }
 
-fn obstacle(name: &Name, held: &Problem) -> String {
-    let owner = |holder: &crate::wire::Holder| holder.owner.clone().unwrap_or("someone".into());
-    match held.holders.as_deref().unwrap_or_default() {
-        [] => format!("others are in line for {name}"),
-        [only] => format!("{name} is held by {}", owner(only)),
-        [first, ..] => format!("{name} is held by {} and others", owner(first)),
+/// Why an occasion is not to be run, in a line.
+pub fn why_closed(name: &Name, problem: &Problem) -> String {
+    let because =
+        |note: &Option<String>| note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
+    let by = |owner: &Option<String>| {
+        owner.as_ref().map(|owner| format!(" by {owner}")).unwrap_or_default()
+    };
+    match (&problem.done, &problem.last_run, &problem.pause) {
+        (Some(mark), ..) if mark.outcome.as_deref() == Some("cancelled") => {
+            format!(
+                "{} of {name} was cancelled at {:.0}{}",
+                mark.id,
+                mark.finished_at,
+                because(&mark.note)
+            )
+        }
+        (Some(mark), ..) => format!(
+            "{} of {name} is already done{}, at {:.0}",
+            mark.id,
+            by(&mark.owner),
+            mark.finished_at
+        ),
+        (_, Some(run), _) => format!(
+            "the attempts at {} of {name} are spent. Attempt {}{}: {}{}",
+            run.once,
+            run.attempt,
+            by(&run.owner),
+            run.outcome,
+            because(&run.note)
+        ),
+        (.., Some(pause)) => format!("{name} is paused{}", because(&pause.note)),
+        _ => problem.detail.clone(),
     }
 }

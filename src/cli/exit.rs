@@ -8,9 +8,11 @@ pub const FAILED: u8 = 1;
 pub const USAGE: u8 = 2;
 pub const UNAVAILABLE: u8 = 69;
 pub const ALREADY_DONE: u8 = 73;
+pub const ATTEMPTS_SPENT: u8 = 74;
 pub const HELD: u8 = 75;
 pub const LEASE_LOST: u8 = 76;
 pub const DENIED: u8 = 77;
+pub const TIMED_OUT: u8 = 124;
 pub const CANNOT_EXECUTE: u8 = 126;
 pub const NOT_FOUND: u8 = 127;
 

@@ -3,7 +3,7 @@ use clap::Args;
 use super::{connect::Connect, exit::Result, output};
 use crate::lock::{Name, OnceId};
 
-/// Forget that a once ID is done, so that it can run again
+/// Forget that a once ID is done, and its attempts, so that it can run again
 #[derive(Args)]
 #[command(after_help = "Example:\n  leasehold forget nightly-report 2026-12-25")]
 pub struct Forget {
@@ -22,11 +22,17 @@ impl Forget {
     pub async fn execute(self) -> Result {
         let (client, name, id) = (self.connect.client()?, &self.name, &self.id);
         let mark = client.get_once(name, id).await?;
+        let runs = client.runs(name, 1_000).await.map(|list| list.runs).unwrap_or_default();
         client.forget_once(name, id).await?;
         match mark {
             mark if self.json => output::json(&mark),
             Some(_) => output::line(format!("Forgot {id} of {name}: it can run again.")),
-            None => output::line(format!("{id} of {name} was not remembered as done.")),
+            None if runs.iter().any(|run| run.once == id.as_str()) => output::line(format!(
+                "{id} of {name} was not remembered as done. Its attempts count from 1 again."
+            )),
+            None => output::line(format!(
+                "{id} of {name} was not remembered as done, so there was nothing to forget."
+            )),
         }
     }
 }

@@ -1,10 +1,7 @@
 use clap::Args;
 
 use super::{connect::Connect, exit::Result, output};
-use crate::{
-    wire::LockStatus,
-    wire::{ListQuery, LockList},
-};
+use crate::wire::{Holder, ListQuery, LockList, LockStatus};
 
 /// List the locks that are held or waited for
 #[derive(Args)]
@@ -41,16 +38,22 @@ impl List {
         match self.json {
             true => output::json(&LockList { locks, next_cursor: None }),
             false => output::table(
-                ["NAME", "HOLDING", "WAITING", "OWNER", "LEFT"],
+                ["NAME", "HOLDING", "WAITING", "OWNER", "LEFT", "HELD FOR"],
                 locks.into_iter().map(row),
             ),
         }
     }
 }
 
-fn row(lock: LockStatus) -> [String; 5] {
+fn row(lock: LockStatus) -> [String; 6] {
     let owner = output::label(&lock.holders.first().and_then(|holder| holder.owner.clone()));
     let left =
         output::label(&lock.holders.iter().map(|holder| holder.ttl_ms).max().map(output::span));
-    [lock.name, lock.holding.to_string(), lock.waiting.to_string(), owner, left]
+    // By the store's clock alone.
+    let held_ms = |holder: &Holder| {
+        (holder.expires_at.duration_since(holder.acquired_at).as_millis() as u64)
+            .saturating_sub(holder.ttl_ms)
+    };
+    let held_for = output::label(&lock.holders.first().map(held_ms).map(output::span));
+    [lock.name, lock.holding.to_string(), lock.waiting.to_string(), owner, left, held_for]
 }

@@ -3,11 +3,14 @@
 mod acquire;
 mod claim;
 mod connect;
+mod environment;
 mod exit;
 mod forget;
 mod health;
+mod jobs;
 mod keygen;
 mod list;
+mod occasion;
 mod output;
 mod release;
 mod renew;
@@ -15,6 +18,7 @@ mod revoke;
 mod run;
 mod serve;
 mod status;
+mod steer;
 mod values;
 
 use std::process::ExitCode;
@@ -26,8 +30,8 @@ use self::exit::{Exit, Result};
 const EXAMPLES: &str = "\
 Examples:
   leasehold serve
-  leasehold run --once-per 1d nightly-report -- /usr/local/bin/report
-  leasehold status nightly-report";
+  leasehold run --schedule '0 3 * * *' --tz UTC nightly-report -- /usr/local/bin/report
+  leasehold runs nightly-report";
 
 /// Locks over HTTP, in front of Redis
 #[derive(Parser)]
@@ -40,7 +44,13 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Serve(Box<serve::Serve>),
-    Run(run::Run),
+    Run(Box<run::Run>),
+    Jobs(jobs::Jobs),
+    Runs(jobs::Runs),
+    Cancel(steer::Cancel),
+    Pause(steer::Pause),
+    Resume(steer::Resume),
+    Retire(steer::Retire),
     Acquire(acquire::Acquire),
     Renew(renew::Renew),
     Release(release::Release),
@@ -65,9 +75,15 @@ enum Command {
 /// Call it from `main` and nothing else: `leasehold run` starts the same executable again.
 pub fn main() -> ExitCode {
     // Not a subcommand, so that help and completions do not offer it.
-    if std::env::args_os().next().is_some_and(|program| program == crate::job::WATCHDOG_NAME) {
-        return crate::job::watch().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    let words: Vec<_> =
+        std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    if let [program, run, mark] = &words[..]
+        && program == crate::job::WATCHDOG_NAME
+        && let Ok(run) = run.parse()
+    {
+        return crate::job::watch(run, mark).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
+    environment::tidy();
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     match dispatch(Cli::parse()) {
@@ -83,6 +99,12 @@ fn dispatch(Cli { command }: Cli) -> Result {
     match command {
         Command::Serve(serve) => serve.execute(),
         Command::Run(run) => block_on(run.execute()),
+        Command::Jobs(jobs) => block_on(jobs.execute()),
+        Command::Runs(runs) => block_on(runs.execute()),
+        Command::Cancel(cancel) => block_on(cancel.execute()),
+        Command::Pause(pause) => block_on(pause.execute()),
+        Command::Resume(resume) => block_on(resume.execute()),
+        Command::Retire(retire) => block_on(retire.execute()),
         Command::Acquire(acquire) => block_on(acquire.execute()),
         Command::Renew(renew) => block_on(renew.execute()),
         Command::Release(release) => block_on(release.execute()),

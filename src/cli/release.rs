@@ -2,7 +2,8 @@ use clap::Args;
 
 use super::{connect::Connect, exit::Result, output, values::HeldToken};
 use crate::{
-    lock::{Name, Outcome},
+    client::Moment,
+    lock::{Name, Note, Outcome},
     wire::ReleaseRequest,
 };
 
@@ -18,6 +19,9 @@ pub struct Release {
     /// A lease with a once ID must state it. Otherwise the default is done
     #[arg(long, value_name = "done|failed")]
     outcome: Option<Outcome>,
+    /// What others see of the work. It replaces an earlier note
+    #[arg(long, value_name = "TEXT")]
+    note: Option<Note>,
     /// Print the reply as JSON, or null if it was lost and a retry found the lease gone
     #[arg(long)]
     json: bool,
@@ -27,8 +31,14 @@ pub struct Release {
 
 impl Release {
     pub async fn execute(self) -> Result {
-        let request = ReleaseRequest { token: self.token.read()?, outcome: self.outcome };
-        match self.connect.client()?.release(&self.name, &request).await? {
+        let request =
+            ReleaseRequest { token: self.token.read()?, outcome: self.outcome, note: self.note };
+        match self
+            .connect
+            .client()?
+            .release(std::slice::from_ref(&self.name), &request, Moment::now(), |_| {})
+            .await?
+        {
             released if self.json => output::json(&released),
             Some(released) => output::line(format!(
                 "Released {} after {}.",

@@ -3,7 +3,10 @@ use std::time::Duration;
 use clap::Args;
 
 use super::{connect::Connect, exit::Result, output, values};
-use crate::{lock::Name, wire::RenewRequest};
+use crate::{
+    lock::{Name, Note},
+    wire::RenewRequest,
+};
 
 /// Extend a lease. Exits 76 if it is lost
 #[derive(Args)]
@@ -16,6 +19,9 @@ pub struct Renew {
     /// How long from now the lease ends. Default: the length asked for at acquire
     #[arg(long, value_name = "D", value_parser = values::duration)]
     ttl: Option<Duration>,
+    /// What others see of the work. It replaces an earlier note
+    #[arg(long, value_name = "TEXT")]
+    note: Option<Note>,
     /// Print the lease as JSON
     #[arg(long)]
     json: bool,
@@ -25,8 +31,11 @@ pub struct Renew {
 
 impl Renew {
     pub async fn execute(self) -> Result {
-        let request =
-            RenewRequest { token: self.token.read()?, ttl_ms: self.ttl.map(values::millis) };
+        let request = RenewRequest {
+            token: self.token.read()?,
+            ttl_ms: self.ttl.map(values::millis),
+            note: self.note,
+        };
         let lease = self.connect.client()?.renew(&self.name, &request).await?;
         match self.json {
             true => output::json(&lease),

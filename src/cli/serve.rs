@@ -11,6 +11,7 @@ use tracing::Level;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use super::{
+    environment,
     exit::{self, Exit, Result},
     values::{self, duration, duration_from},
 };
@@ -189,6 +190,13 @@ fn host(text: &str) -> std::result::Result<String, &'static str> {
     name.map(|name| name.to_string()).ok_or("write a whole DNS name with no scheme or port")
 }
 
+fn is_empty(variable: &str) -> Exit {
+    let flag = variable.trim_start_matches("LEASEHOLD_").replace('_', "-").to_lowercase();
+    Exit::usage(format!(
+        "--{flag} is empty, perhaps from an unset variable: give {variable} a value"
+    ))
+}
+
 impl Serve {
     pub fn execute(self) -> Result {
         self.start_log();
@@ -281,6 +289,11 @@ impl Serve {
                     allow_eviction: self.allow_eviction,
                 }));
             }
+            None if !self.memory
+                && let Some(name) = environment::first_empty(&environment::STORE) =>
+            {
+                return Err(is_empty(name));
+            }
             None if self.min_replicas > 0 => "--min-replicas needs --redis-url",
             None if self.memory || self.listen.ip().is_loopback() => return Ok(None),
             None => {
@@ -297,6 +310,11 @@ impl Serve {
             }
             (None, Some(file), false) => {
                 Keyring::load(file.clone()).map(Access::Keys).map_err(Exit::usage)
+            }
+            (None, None, false)
+                if let Some(name) = environment::first_empty(&environment::ACCESS) =>
+            {
+                Err(is_empty(name))
             }
             (None, None, asked) if asked || self.listen.ip().is_loopback() => {
                 Ok(Access::open(self.allow_host.clone()))

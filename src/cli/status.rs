@@ -67,9 +67,14 @@ pub fn show(status: &LockStatus, json: bool) -> Result {
                 label(&holder.once),
                 since,
                 span(holder.ttl_ms),
+                label(&holder.key),
+                label(&holder.note),
             ]
         });
-        output::table(["OWNER", "FENCE", "MODE", "STATE", "ONCE", "SINCE", "LEFT"], rows)?;
+        output::table(
+            ["OWNER", "FENCE", "MODE", "STATE", "ONCE", "SINCE", "LEFT", "KEY", "NOTE"],
+            rows,
+        )?;
     }
     if status.waiting > 0 {
         let places = status.next.iter().zip(1..);

@@ -51,6 +51,13 @@ pub fn secret<'a>(flag: &str, text: &'a str) -> Result<&'a str> {
     }
 }
 
+/// An editor's byte order mark and a final line ending are not part of it.
+pub fn secret_file(flag: &str, path: &Path) -> Result<String> {
+    let bytes = read_file(flag, path)?;
+    let text = String::from_utf8_lossy(&bytes);
+    secret(&format!("{flag} {path:?}"), text.trim_start_matches('\u{feff}')).map(String::from)
+}
+
 /// `-` reads it from standard input.
 pub fn token(text: &str) -> Result<Token> {
     let text = if text == "-" {

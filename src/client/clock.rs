@@ -25,6 +25,10 @@ impl Moment {
         self.0.saturating_sub(Self::now().0)
     }
 
+    pub fn elapsed(self) -> Duration {
+        Self::now().0.saturating_sub(self.0)
+    }
+
     pub fn has_passed(self) -> bool {
         self.left().is_zero()
     }

@@ -1,4 +1,5 @@
-//! Acquiring in short polls, keeping a lease alive, and releasing it.
+//! Acquiring in short polls, keeping leases alive, and releasing them. `names` is one lock, or
+//! several that are taken together.
 
 use std::time::Duration;
 
@@ -10,68 +11,116 @@ use super::{
 };
 use crate::{
     lock::{MAX_KEEP_PLACE_MS, MAX_WAIT_MS, Name, Outcome, Token},
-    wire::{AcquireRequest, Code, Lease, ReleaseRequest, Released, RenewRequest},
+    wire::{
+        AcquireAllRequest, AcquireRequest, Code, Lease, Leases, ReleaseAllRequest, ReleaseRequest,
+        Released, ReleasedAll, RenewAllRequest, RenewRequest,
+    },
 };
 
 /// Long enough to reach another server, and short because a dead client's place blocks the line.
 const KEEP_PLACE_MS: u64 = MAX_KEEP_PLACE_MS / 2;
+/// A request for several locks keeps no place between polls, so its polls are this much longer.
+const LONGER_FOR_SEVERAL: u32 = 5;
 
+#[derive(Clone)]
 pub struct Grant {
-    pub lease: Lease,
-    /// The lease can be counted on until then, by this host's clock.
+    /// One for each name, in byte order.
+    pub leases: Vec<Lease>,
+    pub token: Token,
+    pub ttl: Duration,
+    /// They can be counted on until then, by this host's clock.
     pub deadline: Moment,
-}
-
-impl Grant {
-    fn new(lease: Lease, sent: Moment) -> Self {
-        Self { deadline: sent + Duration::from_millis(lease.waited_ms + lease.ttl_ms), lease }
-    }
 }
 
 #[derive(Debug, Clone, Copy)]
 pub struct Wait {
     pub until: Moment,
+    /// An outage is retried until then, if that is later.
+    pub in_outage_until: Moment,
     /// The longest that one request waits, so that no proxy cuts it.
     pub poll: Duration,
 }
 
+fn post<'a>(names: &'a [Name], action: &'a str) -> Call<'a> {
+    match names {
+        [name] => Call::on_lock(Method::POST, name, &[action]),
+        _ => Call::new(Method::POST, &["v1", "multi", action]),
+    }
+}
+
+fn renewal<'a>(names: &'a [Name], token: &Token, ttl_ms: Option<u64>) -> Call<'a> {
+    let (call, token) = (post(names, "renew"), token.clone());
+    match names {
+        [_] => call.body(RenewRequest { token, ttl_ms, note: None }),
+        _ => call.body(RenewAllRequest { names: names.into(), token, ttl_ms }),
+    }
+}
+
+fn release<'a>(names: &'a [Name], request: &ReleaseRequest) -> Call<'a> {
+    let call = post(names, "release");
+    match names {
+        [_] => call.body(request),
+        _ => call.body(ReleaseAllRequest { names: names.into(), token: request.token.clone() }),
+    }
+}
+
 impl Client {
-    /// `request` must have a token. `on_delay` hears each refusal or outage that is waited out.
+    async fn ask_for(&self, names: &[Name], call: &Call<'_>) -> Result<Grant> {
+        let sent = Moment::now();
+        let Leases { token, ttl_ms, waited_ms, leases } = match names {
+            [_] => self.send::<Lease>(call).await?.into(),
+            _ => self.send(call).await?,
+        };
+        let (ttl, waited) = (Duration::from_millis(ttl_ms), Duration::from_millis(waited_ms));
+        Ok(Grant { leases, token, ttl, deadline: sent + waited + ttl })
+    }
+
+    /// `request` must have a token. `goes_on` hears each refusal, and each round of an outage, that
+    /// is to be waited out.
     pub async fn acquire(
         &self,
-        name: &Name,
+        names: &[Name],
         request: &AcquireRequest,
         wait: Wait,
-        mut on_delay: impl FnMut(&ClientError),
+        mut goes_on: impl AsyncFnMut(&ClientError) -> bool,
     ) -> Result<Grant> {
-        let retries =
-            || self.retries(wait.until.max(Moment::now() + PERSISTENCE), Duration::from_secs(1));
+        let give_up_at = || wait.until.max(wait.in_outage_until).max(Moment::now() + PERSISTENCE);
         // The first poll does not wait, so that the caller soon hears whom it waits for.
-        let (mut poll, mut outage) = (Duration::ZERO, None);
+        let (mut poll, mut outage, began) = (Duration::ZERO, None, Moment::now());
         loop {
             let left = wait.until.left();
-            let wait_ms = (left.min(poll).as_millis() as u64).min(MAX_WAIT_MS);
-            let last = left <= poll;
-            let keep_place_ms = (!last).then_some(KEEP_PLACE_MS);
-            let body = AcquireRequest { wait_ms: Some(wait_ms), keep_place_ms, ..request.clone() };
-            let call =
-                Call::on_lock(Method::POST, name, &["acquire"]).body(body).waiting(Some(wait_ms));
-            let sent = Moment::now();
-            match self.send(&call).await {
-                Ok(lease) => return Ok(Grant::new(lease, sent)),
-                Err(held) if held.is(Code::HELD) && !last => {
-                    on_delay(&held);
+            let (wait_ms, last) =
+                ((left.min(poll).as_millis() as u64).min(MAX_WAIT_MS), left <= poll);
+            let body = AcquireRequest {
+                wait_ms: Some(wait_ms),
+                keep_place_ms: (!last).then_some(KEEP_PLACE_MS),
+                due_ms: request
+                    .due_ms
+                    .map(|ms| ms.saturating_sub(began.elapsed().as_millis() as u64)),
+                ..request.clone()
+            };
+            let call = post(names, "acquire").waiting(Some(wait_ms));
+            let call = match names {
+                [_] => call.body(body),
+                _ => call.body(AcquireAllRequest::new(names, body)),
+            };
+            match self.ask_for(names, &call).await {
+                Err(held) if held.is(Code::HELD) && !last && goes_on(&held).await => {
                     outage = None;
+                    poll = wait.poll * if names.len() > 1 { LONGER_FOR_SEVERAL } else { 1 };
                 }
                 Err(failure @ ClientError::Unanswered(_)) => {
-                    on_delay(&failure);
-                    if !outage.get_or_insert_with(retries).pause().await {
+                    let retries = outage
+                        .get_or_insert_with(|| self.retries(give_up_at(), Duration::from_secs(1)));
+                    let mut all_failed = false;
+                    if !retries.pause(|| all_failed = true).await
+                        || all_failed && !goes_on(&failure).await
+                    {
                         return Err(failure);
                     }
                 }
-                Err(refused) => return Err(refused),
+                answer => return answer,
             }
-            poll = wait.poll;
         }
     }
 
@@ -79,46 +128,79 @@ impl Client {
         self.persist(&Call::on_lock(Method::POST, name, &["renew"]).body(request)).await
     }
 
-    /// Renews until it works, or returns None if the lease is lost. The caller keeps the deadline.
+    /// Renews what the token holds already, if it holds them all. `ttl_ms` never shortens a lease.
+    pub async fn held_by(
+        &self,
+        names: &[Name],
+        token: &Token,
+        ttl_ms: Option<u64>,
+    ) -> Result<Option<Grant>> {
+        let mut retries = self.retries(Moment::now() + PERSISTENCE, Duration::from_secs(1));
+        loop {
+            match self.ask_for(names, &renewal(names, token, ttl_ms)).await {
+                Err(error) if error.is(Code::LEASE_LOST) => return Ok(None),
+                Err(ClientError::Unanswered(_)) if retries.pause(|| {}).await => {}
+                answer => return answer.map(Some),
+            }
+        }
+    }
+
+    /// Renews until it works, or returns None if a lease is lost. The caller keeps the deadline.
     pub async fn keep_alive(
         &self,
-        name: &Name,
+        names: &[Name],
         token: &Token,
         ttl: Duration,
         mut on_failure: impl FnMut(ClientError),
     ) -> Option<Grant> {
-        let request = RenewRequest { token: token.clone(), ttl_ms: None };
-        let mut call = Call::on_lock(Method::POST, name, &["renew"]).body(request);
+        let mut call = renewal(names, token, None);
         // A silent server must leave time to try the others.
         call.timeout = call.timeout.min(ttl / 5);
-        let mut retries = self.retries(Moment::NEVER, (ttl / 10).min(Duration::from_secs(2)));
+        let mut retries = self.retries(Moment::NEVER, (ttl / 10).min(Duration::from_secs(1)));
         loop {
-            let sent = Moment::now();
-            match self.send(&call).await {
-                Ok(lease) => return Some(Grant::new(lease, sent)),
+            match self.ask_for(names, &call).await {
+                Ok(grant) => return Some(grant),
                 Err(error) if error.is(Code::LEASE_LOST) => return None,
                 Err(error) => on_failure(error),
             }
-            retries.pause().await;
+            retries.pause(|| {}).await;
         }
     }
 
-    /// None if the token held nothing after an unanswered try, which has probably released it.
-    pub async fn release(&self, name: &Name, request: &ReleaseRequest) -> Result<Option<Released>> {
-        let misses = self.misses();
-        match self.persist(&Call::on_lock(Method::POST, name, &["release"]).body(request)).await {
+    /// Retries an outage `until` then, and for a few seconds at least. None if the token held
+    /// nothing after an unanswered try, which has probably released it.
+    pub async fn release(
+        &self,
+        names: &[Name],
+        request: &ReleaseRequest,
+        until: Moment,
+        on_outage: impl FnMut(&ClientError),
+    ) -> Result<Option<Released>> {
+        let (misses, call) = (self.misses(), release(names, request));
+        let released = match names {
+            [_] => self.persist_until(&call, until, on_outage).await.map(Some),
+            _ => self
+                .persist_until(&call, until, on_outage)
+                .await
+                .map(|mut all: ReleasedAll| all.released.pop()),
+        };
+        match released {
             Err(error) if error.is(Code::LEASE_LOST) && self.misses() > misses => Ok(None),
-            released => released.map(Some),
+            released => released,
         }
     }
 
     /// Gives up whatever the token holds, a place or a lease, with one quick try on each server.
-    pub async fn withdraw(&self, name: &Name, token: &Token) {
-        let request = ReleaseRequest { token: token.clone(), outcome: Some(Outcome::Failed) };
-        let mut call = Call::on_lock(Method::POST, name, &["release"]).body(request);
+    pub async fn withdraw(&self, names: &[Name], token: &Token) {
+        let request =
+            ReleaseRequest { token: token.clone(), outcome: Some(Outcome::Failed), note: None };
+        let mut call = release(names, &request);
         call.timeout = Duration::from_secs(1);
         for _ in self.urls() {
-            if !matches!(self.send::<Released>(&call).await, Err(ClientError::Unanswered(_))) {
+            if !matches!(
+                self.send::<serde_json::Value>(&call).await,
+                Err(ClientError::Unanswered(_))
+            ) {
                 return;
             }
         }

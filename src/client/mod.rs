@@ -1,7 +1,9 @@
 //! The HTTP client under the command line.
 
 mod clock;
+mod jobs;
 mod leases;
+mod proxy;
 mod transport;
 
 use reqwest::Method;
@@ -10,7 +12,7 @@ use self::transport::Call;
 pub use self::{
     clock::Moment,
     leases::{Grant, Wait},
-    transport::{Client, ClientError, ServerUrl},
+    transport::{Client, ClientError, Key, ServerUrl},
 };
 use crate::{
     lock::{Name, OnceId},

@@ -9,12 +9,12 @@ use std::{
 };
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
-use reqwest::{Certificate, Method, Url, redirect::Policy};
+use reqwest::{Certificate, Method, Proxy, Url, redirect::Policy};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Moment, Result};
+use super::{Moment, Result, proxy};
 use crate::{
     lock::{Invalid, Name},
     wire::{Code, Problem},
@@ -68,6 +68,13 @@ impl FromStr for ServerUrl {
     }
 }
 
+impl ServerUrl {
+    fn is_plain(&self) -> bool {
+        let proxy = proxy::for_url(&self.0);
+        self.0.scheme() == "http" && proxy.is_none_or(|(address, _)| address.scheme() == "http")
+    }
+}
+
 impl fmt::Display for ServerUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.0.as_str().trim_end_matches('/'))
@@ -89,6 +96,10 @@ impl<'a> Call<'a> {
 
     pub fn on_lock(method: Method, name: &'a Name, rest: &[&'a str]) -> Self {
         Self::new(method, &[&["v1", "locks", name.as_str()], rest].concat())
+    }
+
+    pub fn on_job(method: Method, name: &'a Name, rest: &[&'a str]) -> Self {
+        Self::new(method, &[&["v1", "jobs", name.as_str()], rest].concat())
     }
 
     pub fn query(self, fields: impl Serialize) -> Self {
@@ -113,10 +124,13 @@ fn present(fields: impl Serialize) -> Value {
     fields
 }
 
+/// Asked before each call, so that a long wait or job follows a rotated key.
+pub type Key = Box<dyn Fn() -> Option<SecretString>>;
+
 pub struct Client {
     http: reqwest::Client,
     urls: Vec<ServerUrl>,
-    key: Option<SecretString>,
+    key: Key,
     /// Counts unanswered calls. Each moves on to the next server.
     misses: AtomicUsize,
 }
@@ -125,18 +139,19 @@ impl Client {
     /// `ca` is PEM, trusted in place of the system's roots. `urls` must not be empty.
     pub fn new(
         urls: Vec<ServerUrl>,
-        key: Option<SecretString>,
+        key: Key,
         ca: Option<&[u8]>,
     ) -> std::result::Result<Self, String> {
         let mut http = reqwest::Client::builder()
             .user_agent(concat!("leasehold/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
             .pool_idle_timeout(Duration::from_secs(50))
-            .redirect(Policy::none());
+            .redirect(Policy::none())
+            .proxy(Proxy::custom(|url| proxy::for_url(url).map(|(address, _)| address)));
         if let Some(pem) = ca {
             let roots = Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
             http = http.tls_certs_only(roots.ok_or("--ca must be a file of PEM certificates")?);
-        } else if urls.iter().all(|url| url.0.scheme() == "http") {
+        } else if urls.iter().all(ServerUrl::is_plain) {
             // A host with no roots installed can still speak plain HTTP.
             http = http.tls_certs_only([]);
         }
@@ -164,10 +179,25 @@ impl Client {
 
     /// Tries every server, and goes on for a few seconds.
     pub(super) async fn persist<T: DeserializeOwned>(&self, call: &Call<'_>) -> Result<T> {
-        let mut retries = self.retries(Moment::now() + PERSISTENCE, Duration::from_secs(1));
+        self.persist_until(call, Moment::now(), |_| {}).await
+    }
+
+    /// `on_outage` hears of each round in which no server answered.
+    pub(super) async fn persist_until<T: DeserializeOwned>(
+        &self,
+        call: &Call<'_>,
+        until: Moment,
+        mut on_outage: impl FnMut(&ClientError),
+    ) -> Result<T> {
+        let mut retries =
+            self.retries(until.max(Moment::now() + PERSISTENCE), Duration::from_secs(1));
         loop {
             match self.send(call).await {
-                Err(ClientError::Unanswered(_)) if retries.pause().await => {}
+                Err(error @ ClientError::Unanswered(_)) => {
+                    if !retries.pause(|| on_outage(&error)).await {
+                        return Err(error);
+                    }
+                }
                 answer => return answer,
             }
         }
@@ -186,12 +216,15 @@ impl Client {
         server: &ServerUrl,
         call: &Call<'_>,
     ) -> Result<T> {
-        let unanswered =
-            |why: &dyn fmt::Display| ClientError::Unanswered(format!("{server}: {why}"));
+        let unanswered = |why: &dyn fmt::Display| {
+            let through =
+                proxy::for_url(&server.0).map(|(_, shown)| format!(", through the proxy {shown}"));
+            ClientError::Unanswered(format!("{server}{}: {why}", through.unwrap_or_default()))
+        };
         let mut url = server.0.clone();
         url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(&call.path);
         let mut request = self.http.request(call.method.clone(), url).timeout(call.timeout);
-        if let Some(key) = &self.key {
+        if let Some(key) = (self.key)() {
             request = request.bearer_auth(key.expose_secret());
         }
         if let Some(query) = &call.query {
@@ -234,11 +267,12 @@ pub(super) struct Retries {
 
 impl Retries {
     /// After a failure. False when it is time to give up.
-    pub async fn pause(&mut self) -> bool {
+    pub async fn pause(&mut self, before_pausing: impl FnOnce()) -> bool {
         self.failures += 1;
         if self.failures >= self.servers && self.until.has_passed() {
             return false;
         } else if self.failures.is_multiple_of(self.servers) {
+            before_pausing();
             tokio::time::sleep(self.pauses.next().unwrap_or_default()).await;
         }
         true

@@ -1,4 +1,4 @@
-//! The command's process group.
+//! The command's processes: its group, and the descendants that have left it.
 
 use std::{
     fs::File,
@@ -11,16 +11,17 @@ use nix::{
     errno::Errno,
     libc,
     sys::signal::{Signal, kill, killpg},
-    unistd::{Pid, getpid},
+    unistd::{Pid, getpgid, getpid},
 };
 
-use super::terminal;
+use super::{terminal, tree::Tree};
 
 pub struct Group {
     /// Also the command's process ID.
     pub id: Pid,
-    /// The command's exit status, or 128 plus its signal, once it has ended.
-    pub status: Option<u8>,
+    /// Once the command has ended.
+    pub status: Option<ExitStatus>,
+    pub tree: Tree,
 }
 
 impl Group {
@@ -29,6 +30,7 @@ impl Group {
         mut command: Command,
         watchdog: PipeWriter,
         terminal: Option<File>,
+        tree: Tree,
     ) -> io::Result<Self> {
         // Orphans come to this process, so that none stays a zombie in the group where there is no init.
         #[cfg(target_os = "linux")]
@@ -41,21 +43,33 @@ impl Group {
         };
         // SAFETY: `announce` makes only async-signal-safe system calls, and allocates nothing.
         let child = unsafe { command.process_group(0).pre_exec(announce) }.spawn()?;
-        Ok(Self::of(Pid::from_raw(child.id() as i32)))
+        Ok(Self::of(Pid::from_raw(child.id() as i32), tree))
     }
 
-    pub fn of(id: Pid) -> Self {
-        Self { id, status: None }
+    pub fn of(id: Pid, tree: Tree) -> Self {
+        Self { id, status: None, tree }
     }
 
     pub fn signal(&self, signal: Signal) {
         let _ = killpg(self.id, signal);
     }
 
+    /// Signals every descendant once. Returns those that may not be signalled.
+    pub fn signal_all(&mut self, signal: Signal) -> Vec<(Pid, String)> {
+        // They are found first, because the death of a parent could hide them from the watchdog.
+        let mut members = self.tree.members();
+        self.signal(signal);
+        members.retain(|(id, _)| {
+            let has_left = getpgid(Some(*id)) != Ok(self.id);
+            kill(*id, has_left.then_some(signal)) == Err(Errno::EPERM)
+        });
+        members
+    }
+
     /// A stopped process hears TERM only when it goes on.
-    pub fn terminate(&self) {
-        self.signal(Signal::SIGTERM);
-        self.signal(Signal::SIGCONT);
+    pub fn terminate(&mut self) -> Vec<(Pid, String)> {
+        self.signal_all(Signal::SIGTERM);
+        self.signal_all(Signal::SIGCONT)
     }
 
     /// USR1 and USR2 are messages for the command, and would kill its children.
@@ -77,10 +91,7 @@ impl Group {
                 return stopped_by;
             } else if id == self.id.as_raw() {
                 let status = ExitStatus::from_raw(raw);
-                self.status = status
-                    .code()
-                    .or(status.signal().map(|signal| 128 + signal))
-                    .map(|code| code as u8);
+                self.status = status.stopped_signal().is_none().then_some(status);
                 stopped_by = status.stopped_signal().and_then(|signal| signal.try_into().ok());
             }
         }
@@ -89,4 +100,14 @@ impl Group {
     pub fn is_gone(&self) -> bool {
         killpg(self.id, None) == Err(Errno::ESRCH)
     }
+
+    pub fn all_are_gone(&mut self) -> bool {
+        self.is_gone() && self.tree.members().is_empty()
+    }
+}
+
+/// Collects what earlier commands left behind and has since ended. No command may be running.
+pub fn reap_strays() {
+    // SAFETY: a null status is allowed.
+    while unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) } > 0 {}
 }

@@ -2,10 +2,13 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp, ToSpan, ZonedDateTime, civil};
 
+use super::schedule::EARLIEST_FIRING;
 use crate::lock::{DAY_MS, DEFAULT_REMEMBER_MS, Invalid, MAX_REMEMBER_MS, OnceId};
 
 const DAY_SECONDS: i64 = DAY_MS as i64 / 1000;
-const EARLIEST_FIRING: Duration = Duration::from_secs(2);
+/// What `1month` is read as. `1year` is twelve of them and a little.
+const MONTH_SECONDS: u64 = 2_630_016;
+const YEAR_SECONDS: u64 = 31_557_600;
 
 /// The value of `--once-per`.
 #[derive(Debug, Clone, Copy)]
@@ -28,6 +31,19 @@ impl Period {
         self.0
     }
 
+    pub fn depends_on_the_zone(self) -> bool {
+        self.0.as_secs().is_multiple_of(DAY_SECONDS as u64)
+    }
+
+    /// The schedule that was probably meant, if this is a number of average months or years.
+    pub fn calendar_schedule(self) -> Option<&'static str> {
+        let units = [(YEAR_SECONDS, "@yearly"), (MONTH_SECONDS, "@monthly")];
+        units
+            .into_iter()
+            .find(|(unit, _)| self.0.as_secs().is_multiple_of(*unit))
+            .map(|(_, name)| name)
+    }
+
     pub fn remember_ms(self) -> u64 {
         (self.0.as_secs() * 2_000).clamp(DEFAULT_REMEMBER_MS, MAX_REMEMBER_MS)
     }
@@ -37,7 +53,7 @@ impl Period {
     pub fn once_id(self, now: &ZonedDateTime) -> OnceId {
         let meant = now + (self.0 / 10).min(EARLIEST_FIRING);
         let seconds = self.0.as_secs() as i64;
-        let id = if seconds % DAY_SECONDS == 0 {
+        let id = if self.depends_on_the_zone() {
             let epoch = civil::date(1970, 1, 1);
             let days = meant.date().duration_since(epoch).as_secs() / DAY_SECONDS;
             (epoch + (days - days.rem_euclid(seconds / DAY_SECONDS)).days()).to_string()

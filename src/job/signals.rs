@@ -12,33 +12,53 @@ const FORWARDED: [Signal; 6] = [
     Signal::SIGUSR2,
 ];
 
+pub fn asks_to_stop(signal: Signal) -> bool {
+    matches!(signal, Signal::SIGTERM | Signal::SIGINT | Signal::SIGHUP | Signal::SIGQUIT)
+}
+
 /// The signals that would end this process, caught instead.
-pub struct Signals(Vec<(Signal, unix::Signal)>);
+pub struct Signals {
+    streams: Vec<(Signal, unix::Signal)>,
+    /// The first one that asked for a stop.
+    pub stop: Option<Signal>,
+}
 
 impl Signals {
     pub fn catch() -> io::Result<Self> {
-        let mut signals = Self(Vec::new());
+        let mut signals = Self { streams: Vec::new(), stop: None };
         FORWARDED.into_iter().try_for_each(|signal| signals.add(signal))?;
         Ok(signals)
     }
 
     /// An ignored signal stays ignored, as under `nohup`, so that the command inherits that.
     pub(super) fn add(&mut self, signal: Signal) -> io::Result<()> {
-        if !is_ignored(signal) {
-            self.0.push((signal, unix::signal(SignalKind::from_raw(signal as i32))?));
+        if !is_ignored(signal) && self.streams.iter().all(|(caught, _)| *caught != signal) {
+            self.streams.push((signal, unix::signal(SignalKind::from_raw(signal as i32))?));
         }
         Ok(())
     }
 
     pub async fn next(&mut self) -> Signal {
         std::future::poll_fn(|context| {
-            let mut streams = self.0.iter_mut();
+            let mut streams = self.streams.iter_mut();
             let ready = streams.find_map(|(signal, stream)| {
                 stream.poll_recv(context).is_ready().then_some(*signal)
             });
+            self.stop = self.stop.or(ready.filter(|signal| asks_to_stop(*signal)));
             ready.map_or(Poll::Pending, Poll::Ready)
         })
         .await
+    }
+
+    /// Passes over the signals that are messages for a command. Ctrl-Z suspends this process.
+    pub async fn next_stop(&mut self) -> Signal {
+        loop {
+            match self.next().await {
+                Signal::SIGTSTP => _ = nix::sys::signal::raise(Signal::SIGSTOP),
+                signal if asks_to_stop(signal) => return signal,
+                _ => {}
+            }
+        }
     }
 }
 

@@ -14,16 +14,16 @@ use std::{
 
 use nix::{
     sys::signal::{SigSet, Signal},
-    unistd::Pid,
+    unistd::{Pid, getpid},
 };
 
-use super::{group::Group, schedule::Schedule};
+use super::{group::Group, timing::Timing, tree::Tree};
 use crate::client::Moment;
 
 /// Not `leasehold`, so that `killall -9 leasehold` leaves it to do its work.
 pub const WATCHDOG_NAME: &str = "lease-watchdog";
 const GLANCE: Duration = Duration::from_millis(20);
-const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy)]
 struct Order {
@@ -38,7 +38,7 @@ pub struct Watchdog {
 }
 
 impl Watchdog {
-    pub fn start(schedule: &Schedule) -> io::Result<Self> {
+    pub fn start(timing: &Timing, mark: &str) -> io::Result<Self> {
         let (orders, pipe) = io::pipe()?;
         // On Linux this path survives an upgrade that replaces the file during a long wait.
         let program = if cfg!(target_os = "linux") {
@@ -47,17 +47,23 @@ impl Watchdog {
             std::env::current_exe()?
         };
         let mut command = Command::new(program);
-        command.arg0(WATCHDOG_NAME).process_group(0);
+        command.arg0(WATCHDOG_NAME).args([&getpid().to_string(), mark]).process_group(0);
         let process = command.stdin(orders).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         let watchdog = Self { process, pipe };
-        watchdog.follow(schedule);
+        watchdog.follow(timing);
         Ok(watchdog)
     }
 
     /// Its TERM comes a little after that of `run`, so that the command gets only one.
-    pub fn follow(&self, schedule: &Schedule) {
-        let slack = schedule.kill_at.0.saturating_sub(schedule.term_at.0) / 3;
-        self.send(Order { term_at: Some(schedule.term_at + slack), kill_at: schedule.kill_at });
+    pub fn follow(&self, timing: &Timing) {
+        self.send(Order {
+            term_at: Some(timing.term_at + timing.gap() / 3),
+            kill_at: timing.kill_at,
+        });
+    }
+
+    pub fn id(&self) -> Pid {
+        Pid::from_raw(self.process.id() as i32)
     }
 
     pub fn only_kill(&self, kill_at: Moment) {
@@ -90,33 +96,37 @@ fn read_order() -> io::Result<Order> {
     Ok(Order { term_at: Some(moment()?).filter(|at| !at.0.is_zero()), kill_at: moment()? })
 }
 
-/// The watchdog's whole life. Only KILL ends it early.
-pub fn watch() -> io::Result<()> {
+/// The watchdog's whole life. Only KILL ends it early. It is given the ID of `run` and the
+/// command's mark.
+pub fn watch(run: i32, mark: &str) -> io::Result<()> {
     SigSet::all().thread_block()?;
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_name(&std::ffi::CString::new(WATCHDOG_NAME)?)?;
     let mut order = read_order()?;
-    let group = Group::of(Pid::from_raw(i32::from_be_bytes(read()?)));
+    let tree = Tree::new(Pid::from_raw(run), getpid(), mark);
+    let mut group = Group::of(Pid::from_raw(i32::from_be_bytes(read()?)), tree);
     let (sender, orders) = mpsc::channel();
     thread::spawn(move || while read_order().is_ok_and(|order| sender.send(order).is_ok()) {});
 
     while let Some(term_at) = order.term_at {
         match orders.recv_timeout(term_at.left().min(LONGEST_SLEEP)) {
             Ok(next) => order = next,
-            Err(RecvTimeoutError::Timeout) if !term_at.has_passed() => {}
+            Err(RecvTimeoutError::Timeout) if !term_at.has_passed() => group.tree.glance(),
             Err(_) => {
-                let schedule = Schedule { renew_at: term_at, term_at, kill_at: order.kill_at };
-                order = Order { term_at: None, kill_at: schedule.kill_after_term_now() };
+                let gap = order.kill_at.0.saturating_sub(term_at.0);
+                order = Order { term_at: None, kill_at: order.kill_at.min(Moment::now() + gap) };
                 group.terminate();
             }
         }
     }
-    while !group.is_gone() {
+    // KILL is repeated, because a process may have forked as it was sent.
+    let give_up_at = order.kill_at.max(Moment::now()) + Duration::from_secs(1);
+    while !group.all_are_gone() && !give_up_at.has_passed() {
         if order.kill_at.has_passed() {
-            group.signal(Signal::SIGKILL);
-            break;
+            group.signal_all(Signal::SIGKILL);
         }
-        thread::sleep(order.kill_at.left().min(GLANCE));
+        group.tree.glance();
+        thread::sleep(GLANCE);
     }
     Ok(())
 }

@@ -1,11 +1,13 @@
 //! What a lock is: validated names and tokens, requests, and their outcomes.
 
+mod job;
 mod name;
 mod outcome;
 mod request;
 mod token;
 
-pub use name::{Name, OnceId, Owner};
+pub use job::*;
+pub use name::{Name, Note, OnceId, Owner};
 pub use outcome::*;
 pub use request::*;
 pub use token::{Token, TokenId, random_hex};

@@ -61,6 +61,11 @@ checked_text!(
     Owner,
     check_length
 );
+checked_text!(
+    /// What a holder or an operator tells others: a reason, progress or a result.
+    Note,
+    check_length
+);
 
 fn check_length(text: &str) -> Result<(), Invalid> {
     if text.is_empty() || text.len() > MAX_BYTES {

@@ -3,7 +3,7 @@
 use jiff::{Timestamp, fmt::serde::timestamp::millisecond::required as millis};
 use serde::{Deserialize, Deserializer};
 
-use super::Mode;
+use super::{JobPause, Mode, Run, RunOutcome};
 
 /// A lease as its holder is told of it.
 #[derive(Debug, Clone, Deserialize)]
@@ -16,6 +16,8 @@ pub struct Grant {
     pub ttl_ms: u64,
     #[serde(with = "millis")]
     pub ends: Timestamp,
+    /// 0 without a once ID.
+    pub attempt: u64,
     /// From the receipt of the request until `ttl_ms` was measured.
     #[serde(skip)]
     pub waited_ms: u64,
@@ -63,6 +65,10 @@ pub struct Holder {
     pub ends: Timestamp,
     #[serde(rename = "left")]
     pub ttl_ms: u64,
+    #[serde(deserialize_with = "label")]
+    pub note: Option<String>,
+    #[serde(deserialize_with = "label")]
+    pub key: Option<String>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -93,6 +99,9 @@ pub struct DoneMark {
     pub fence: u64,
     #[serde(with = "millis")]
     pub finished: Timestamp,
+    pub outcome: RunOutcome,
+    #[serde(deserialize_with = "label")]
+    pub note: Option<String>,
     #[serde(with = "millis")]
     pub ends: Timestamp,
 }
@@ -104,8 +113,12 @@ pub enum Refusal {
         holders: Vec<Holder>,
         waiting: u64,
         retry_after_ms: u64,
+        /// Its `retry_delay_ms` has not passed.
+        delayed: bool,
     },
     AlreadyDone(DoneMark),
+    AttemptsSpent(Run),
+    JobPaused(JobPause),
     Recovering {
         retry_after_ms: u64,
         /// How many servers the roll-call awaits.
@@ -127,7 +140,7 @@ pub enum NotReleased {
 }
 
 /// An absent label is stored as empty text.
-fn label<'de, D: Deserializer<'de>>(stored: D) -> Result<Option<String>, D::Error> {
+pub(super) fn label<'de, D: Deserializer<'de>>(stored: D) -> Result<Option<String>, D::Error> {
     Ok(Some(String::deserialize(stored)?).filter(|text| !text.is_empty()))
 }
 

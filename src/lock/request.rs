@@ -2,7 +2,7 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
-use super::{Invalid, Name, OnceId, Owner, Token};
+use super::{Invalid, Name, Note, OnceId, Owner, Token};
 
 pub const MIN_TTL_MS: u64 = 100;
 pub const DEFAULT_TTL_MS: u64 = 30_000;
@@ -24,6 +24,11 @@ pub struct Claim {
     pub ttl_ms: u64,
     pub owner: Option<Owner>,
     pub kind: Kind,
+    pub note: Option<Note>,
+    /// The name of the API key that asks.
+    pub key: Option<Name>,
+    /// The lease's length until it is first renewed, if that is not `ttl_ms`.
+    pub first_ttl_ms: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -36,9 +41,25 @@ pub enum Kind {
 pub struct Once {
     pub id: OnceId,
     pub remember_ms: u64,
+    pub attempts: Option<u64>,
+    pub retry_delay_ms: Option<u64>,
+    /// From the receipt of the request.
+    pub due_ms: Option<u64>,
 }
 
 impl Claim {
+    /// The first of its fields that release 1 would not honour.
+    pub fn newer_field(&self) -> Option<&'static str> {
+        let of_run = |has: fn(&Once) -> bool| self.once().is_some_and(has);
+        let fields = [
+            ("`note`", self.note.is_some()),
+            ("`attempts`", of_run(|once| once.attempts.is_some())),
+            ("`retry_delay_ms`", of_run(|once| once.retry_delay_ms.is_some())),
+            ("`due_ms`", of_run(|once| once.due_ms.is_some())),
+        ];
+        fields.into_iter().find_map(|(field, is_given)| is_given.then_some(field))
+    }
+
     pub fn once(&self) -> Option<&Once> {
         match &self.kind {
             Kind::Exclusive { once, .. } => once.as_ref(),

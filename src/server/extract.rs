@@ -61,6 +61,13 @@ pub struct Permitted<R> {
     needs: PhantomData<R>,
 }
 
+impl Permitted<ToAdminister> {
+    /// Call it first, because a change that fails or is dropped may still take effect.
+    pub fn log(&self, change: &str) {
+        tracing::warn!(key = self.key.name.as_str(), lock = self.name.as_str(), "{change}");
+    }
+}
+
 impl<R: Needs> FromRequestParts<&'static App> for Permitted<R> {
     type Rejection = Problem;
 

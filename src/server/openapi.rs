@@ -26,6 +26,7 @@ use crate::wire::{Code, Problem};
     components(schemas(Problem)),
     tags(
         (name = "locks", description = "Take, renew, release and see locks."),
+        (name = "jobs", description = "See, cancel and pause the runs of locks with once IDs."),
         (name = "server", description = "Probes, which need no key, and the list of servers."),
     ),
 )]
@@ -93,6 +94,14 @@ static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
             }
         }
     }
+    for (_, schema) in entries(&mut document["components"]["schemas"]) {
+        for (_, property) in schema.get_mut("properties").into_iter().flat_map(entries) {
+            if property.get("oneOf").is_some() {
+                // Generators understand a nullable reference only in this form.
+                *property = json!({"anyOf": property["oneOf"].take()});
+            }
+        }
+    }
     document
 });
 
@@ -127,9 +136,13 @@ fn example_of(code: Code) -> Problem {
         Code::INVALID_REQUEST => {
             Problem::invalid("ttl_ms", "must be a whole number from 100 to 86400000")
         }
-        Code::HELD => {
-            crate::lock::Refusal::Held { holders: vec![], waiting: 2, retry_after_ms: 100 }.into()
+        Code::HELD => crate::lock::Refusal::Held {
+            holders: vec![],
+            waiting: 2,
+            retry_after_ms: 100,
+            delayed: false,
         }
+        .into(),
         Code::LEASE_LOST => Problem::lease_lost(),
         _ => Problem::new(code, "The cause and the cure."),
     }

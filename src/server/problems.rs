@@ -53,6 +53,10 @@ impl From<ServiceError> for Problem {
         match error {
             ServiceError::Store(error) => error.into(),
             ServiceError::Full(_) => Self::new(Code::OVERLOADED, detail),
+            ServiceError::TooNew(_) => {
+                let cure = "It would not honour that. Finish the upgrade, and allow a few seconds.";
+                Self::new(Code::INVALID_REQUEST, format!("{error}. {cure}"))
+            }
             ServiceError::Stopping => Self::new(Code::UNAVAILABLE, detail),
         }
     }
@@ -60,18 +64,28 @@ impl From<ServiceError> for Problem {
 
 pub const EMPTY_NAME: &str = "The lock's name is empty, perhaps from an unset variable.";
 
+/// What follows `/v1/locks/` or `/v1/jobs/`, and whether it is the latter.
+fn segments(uri: &Uri) -> Option<(Vec<&str>, bool)> {
+    let of_job = uri.path().strip_prefix("/v1/jobs/");
+    let rest = of_job.or(uri.path().strip_prefix("/v1/locks/"))?;
+    Some((rest.split('/').collect(), of_job.is_some()))
+}
+
 pub async fn not_found(uri: Uri) -> Problem {
-    let rest = uri.path().strip_prefix("/v1/locks/");
-    let hint = match rest.map(|rest| rest.split('/').collect::<Vec<_>>()).as_deref() {
-        None => "Routes start with /v1/locks, and /docs lists them.",
-        Some([""]) => "The lock's name is empty. To list locks, leave out the last `/`.",
-        Some(["", ..]) => EMPTY_NAME,
-        Some([_, "once"] | [_, "once", ""]) => {
+    let found = segments(&uri);
+    let hint = match found.as_ref().map(|(segments, of_job)| (&segments[..], *of_job)) {
+        None => "Routes start with /v1/locks, /v1/multi or /v1/jobs, and /docs lists them.",
+        Some(([""], _)) => "The lock's name is empty. To list, leave out the last `/`.",
+        Some((["", ..], _)) => EMPTY_NAME,
+        Some(([_, "once"] | [_, "once", ""], _)) => {
             "The once ID is empty, perhaps from an unset variable."
         }
-        Some([.., ""]) => "Leave out the `/` at the end.",
-        Some([_, _]) => {
-            "After the name comes acquire, renew, release, revoke or once/{id}. Write a `/` in a name as %2F."
+        Some(([.., ""], _)) => "Leave out the `/` at the end.",
+        Some(([_, _], true)) => {
+            "After a job's name comes cancel, pause or resume, and its runs are at /v1/locks/{name}/runs. Write a `/` in a name as %2F."
+        }
+        Some(([_, _], false)) => {
+            "After the name comes acquire, renew, release, revoke, runs or once/{id}. Write a `/` in a name as %2F."
         }
         Some(_) => "Write a `/` in a name or a once ID as %2F.",
     };
@@ -79,14 +93,17 @@ pub async fn not_found(uri: Uri) -> Problem {
 }
 
 pub async fn method_not_allowed(method: Method, uri: Uri) -> Problem {
-    let rest = uri.path().strip_prefix("/v1/locks/");
-    let hint = match rest.map(|rest| rest.split('/').count()) {
-        Some(1) => {
+    let (post, found) = ("Use POST: with curl, add -X POST.", segments(&uri));
+    let hint = match found.as_ref().map(|(segments, of_job)| (&segments[..], *of_job)) {
+        Some(([_], true)) => "Use DELETE to retire the job. To see it, GET /v1/jobs?prefix=NAME.",
+        Some(([_], false)) => {
             "Use GET for the status, or POST to /acquire, /renew or /release after the name. Write \
              a `?` or `#` in a name as %3F or %23."
         }
-        Some(2) => "Use POST: with curl, add -X POST.",
+        Some(([_, "runs"], _)) => "Use GET.",
+        Some(([_, _], _)) => post,
         Some(_) => "Use GET or DELETE.",
+        None if uri.path().starts_with("/v1/multi/") => post,
         None => "Use GET.",
     };
     Problem::new(Code::METHOD_NOT_ALLOWED, format!("This route does not take {method}. {hint}"))

@@ -19,6 +19,7 @@ impl Service {
         request: &Acquire,
         received: Instant,
     ) -> Result<Verdict, ServiceError> {
+        self.needs_every_server(&request.claim.name, request.claim.newer_field())?;
         let number = fastrand::u64(1..1 << 53);
         let armed = request.wait_ms > 0 || !request.caller_knows_token;
         let mut cleanup = Cleanup { service: self, request, number, stay_ms: 0, armed };

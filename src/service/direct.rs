@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use super::{Health, Member, Page, Result, Service, ServiceError};
-use crate::lock::{DoneMark, Grant, Name, NotReleased, OnceId, Outcome, Released, Status, Token};
+use crate::lock::{
+    DoneMark, Grant, Name, NotReleased, Note, OnceId, Outcome, Released, Status, Token,
+};
 
 impl Service {
     /// None if the token holds nothing, or was revoked.
@@ -12,8 +14,10 @@ impl Service {
         name: &Name,
         token: &Token,
         ttl_ms: Option<u64>,
+        note: Option<&Note>,
     ) -> Result<Option<Grant>> {
-        Ok(self.store.renew(name, token, ttl_ms).await?)
+        self.needs_every_server(name, note.map(|_| "`note`"))?;
+        Ok(self.store.renew(name, token, ttl_ms, note).await?)
     }
 
     pub async fn release(
@@ -21,8 +25,9 @@ impl Service {
         name: &Name,
         token: &Token,
         outcome: Option<Outcome>,
+        note: Option<&Note>,
     ) -> Result<std::result::Result<Released, NotReleased>> {
-        Ok(self.store.release(name, token, outcome).await?)
+        Ok(self.store.release(name, token, outcome, note).await?)
     }
 
     /// None if no holder has that fence. It goes on if the caller hangs up, so that a lock with
@@ -43,7 +48,12 @@ impl Service {
     }
 
     /// `prefixes` must be sorted, and none may start with another.
-    pub async fn list(&self, prefixes: &[&str], after: Option<Name>, limit: usize) -> Result<Page> {
+    pub async fn list(
+        &self,
+        prefixes: &[&str],
+        after: Option<Name>,
+        limit: usize,
+    ) -> Result<Page<Status>> {
         Ok(self.store.list(prefixes, after, limit).await?)
     }
 

@@ -45,6 +45,12 @@ impl Room {
         }
     }
 
+    /// Rings everyone who waits with a once ID.
+    fn ring_runs(&self) {
+        let runs = self.bells.iter().filter(|((topic, _), _)| matches!(topic, Topic::Finished(_)));
+        runs.for_each(|(_, bell)| bell.ring(Duration::ZERO));
+    }
+
     fn stir(&mut self) {
         (self.tries, self.rests_until) = (self.tries + 1, None);
     }
@@ -123,15 +129,14 @@ impl Hub {
                     room.watchers().for_each(|(_, bell)| bell.ring(Duration::ZERO))
                 });
             }
+            Wake::JobPaused { name } => _ = self.in_room(&name, |room| room.ring_runs()),
             Wake::Resumed { bucket } => {
                 self.rooms[bucket].lock().unwrap().values().for_each(Room::ring_all);
             }
             // The next refresh repeats every other kind of hint.
             Wake::Everyone => self.in_every_room(|room| {
                 room.stir();
-                let bells = room.bells.iter();
-                let for_once = bells.filter(|((topic, _), _)| matches!(topic, Topic::Finished(_)));
-                for_once.for_each(|(_, bell)| bell.ring(Duration::ZERO));
+                room.ring_runs();
             }),
         }
     }

@@ -6,7 +6,9 @@ mod bell;
 mod cleanup;
 mod direct;
 mod hub;
+mod jobs;
 mod refresh;
+mod several;
 mod watch;
 
 use std::{
@@ -48,6 +50,9 @@ pub enum ServiceError {
     Full(usize),
     #[error("this server is stopping")]
     Stopping,
+    /// Names what a server of release 1 would get wrong.
+    #[error("{0} cannot be used while a server of release 1 (version 0.1) shares this Redis")]
+    TooNew(&'static str),
 }
 
 pub type Result<T> = std::result::Result<T, ServiceError>;
@@ -115,6 +120,11 @@ impl Service {
     pub async fn cleaned_up(&self) {
         self.cleanups.close();
         self.cleanups.wait().await;
+    }
+
+    fn needs_every_server(&self, name: &Name, feature: Option<&'static str>) -> Result<()> {
+        let refused = feature.filter(|_| self.store.is_shared_with_release_1(name));
+        refused.map_or(Ok(()), |feature| Err(ServiceError::TooNew(feature)))
     }
 
     fn slot(&self) -> Result<SemaphorePermit<'_>> {

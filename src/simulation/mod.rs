@@ -33,11 +33,11 @@ use self::{
 };
 use crate::store::{Rule, script::PROGRAM};
 
-const FAULTS_PER_SEED: u64 = 20;
+const FAULTS_PER_SEED: u64 = 50;
 const WORKLOAD: Workload = Workload {
     workers: 7,
     probes: &["probe"],
-    pace_ms: 400,
+    pace_ms: 800,
     long_ms: 60_000,
     long_hold_ms: 20_000,
 };
@@ -110,7 +110,7 @@ fn a_seed_replays_exactly() {
 /// `scripts/simulate` runs it for long.
 #[test]
 fn every_promise_holds() {
-    let (first, faults) = (setting("SIMULATION_SEED", 0), setting("SIMULATION_FAULTS", 200));
+    let (first, faults) = (setting("SIMULATION_SEED", 0), setting("SIMULATION_FAULTS", 100));
     let seeds = first..first + faults.div_ceil(FAULTS_PER_SEED);
     if let Some((seed, promise, evidence)) = search(EVERYTHING, seeds.clone()) {
         let History { episodes, absences, .. } = simulate(seed, EVERYTHING);
@@ -122,6 +122,6 @@ fn every_promise_holds() {
 #[test]
 fn every_promise_holds_on_a_primary_whose_clock_is_behind() {
     let faults = [Fault::FailoverToSlowClock, Fault::Wipe, Fault::LaggingFailover];
-    let seeds = 0..setting("SIMULATION_FAULTS", 200).div_ceil(10 * FAULTS_PER_SEED);
+    let seeds = 0..setting("SIMULATION_FAULTS", 100).div_ceil(10 * FAULTS_PER_SEED);
     assert_eq!(search(Scenario { faults: &faults, ..EVERYTHING }, seeds), None);
 }

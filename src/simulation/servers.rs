@@ -19,7 +19,7 @@ use crate::{
     metrics::Metrics,
     service::{Hub, Service},
     store::Store,
-    wire::{AcquireRequest, Fields, Lease, Problem, ReleaseRequest, Released, RenewRequest},
+    wire::*,
 };
 
 pub struct Server {
@@ -78,13 +78,40 @@ async fn answer(
             json!(Lease::new(&request.claim.name, request.claim.token, grant))
         }
         "renew" => {
-            let RenewRequest { token, ttl_ms } = RenewRequest::read(&fields, DAY_MS)?;
-            let grant = service.renew(&name, &token, ttl_ms).await?;
+            let RenewRequest { token, ttl_ms, .. } = RenewRequest::read(&fields, DAY_MS)?;
+            let grant = service.renew(&name, &token, ttl_ms, None).await?;
             json!(Lease::new(&name, token, grant.ok_or_else(Problem::lease_lost)?))
         }
         _ => {
-            let ReleaseRequest { token, outcome } = ReleaseRequest::read(&fields)?;
-            json!(Released::new(&name, service.release(&name, &token, outcome).await??))
+            let ReleaseRequest { token, outcome, .. } = ReleaseRequest::read(&fields)?;
+            json!(Released::new(&name, service.release(&name, &token, outcome, None).await??))
+        }
+    })
+}
+
+async fn answer_for_several(
+    service: &Arc<Service>,
+    route: &str,
+    body: &Value,
+) -> Result<Value, Problem> {
+    let body = body.to_string();
+    let fields = Fields::from_body(body.as_bytes(), true)?;
+    let about = |(name, refusal)| Problem::from(refusal).about(&name);
+    Ok(match route {
+        "acquire" => {
+            let (names, terms) = AcquireAllRequest::read(&fields, DAY_MS)?;
+            let request = terms.settle(names[0].clone(), DAY_MS)?;
+            let grants = service.acquire_all(&names, &request, Instant::now()).await?;
+            json!(Leases::new(request.claim.token, grants.map_err(about)?))
+        }
+        "renew" => {
+            let RenewAllRequest { names, token, ttl_ms } = RenewAllRequest::read(&fields, DAY_MS)?;
+            let grants = service.renew_all(&names, &token, ttl_ms).await?;
+            json!(Leases::new(token, grants.map_err(about)?))
+        }
+        _ => {
+            let ReleaseAllRequest { names, token } = ReleaseAllRequest::read(&fields)?;
+            json!(ReleasedAll::new(service.release_all(&names, &token).await?)?)
         }
     })
 }
@@ -124,7 +151,13 @@ impl World {
     ) -> Option<Reply> {
         wait(0..2).await;
         let server = Arc::clone(&self.state().servers[server]);
-        let answer = answer(server.service.get()?, route, lock.parse().unwrap(), &body);
+        let service = server.service.get()?;
+        let answer = async {
+            match lock.parse() {
+                Ok(name) => answer(service, route, name, &body).await,
+                Err(_) => answer_for_several(service, route, &body).await,
+            }
+        };
         let answer = server.does(&self, answer).await?;
         wait(1..3).await;
         Some(answer.map_or_else(|problem| (problem.status, json!(problem)), |body| (200, body)))

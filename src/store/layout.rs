@@ -9,13 +9,30 @@ const SLOTS_PER_BUCKET: usize = 16_384 / BUCKETS;
 
 /// What follows the bucket in each key, in the order of `keys.lua`. The lock's name follows those
 /// that end in a colon.
-const KEY_KINDS: [&str; 14] = [
-    "", ":i", ":l:", ":log", ":roll", ":large", ":h:", ":he:", ":hr:", ":w:", ":we:", ":wr:",
-    ":d:", ":de:",
+const KEY_KINDS: [&str; 19] = [
+    "",
+    ":i",
+    ":l:",
+    ":log",
+    ":roll",
+    ":large",
+    ":jobs",
+    ":jobs-due",
+    ":jobs-count",
+    ":h:",
+    ":he:",
+    ":hr:",
+    ":w:",
+    ":we:",
+    ":wr:",
+    ":d:",
+    ":de:",
+    ":j:",
+    ":r:",
 ];
 const RECORD: usize = 2;
 const LOG: usize = 3;
-const BUCKET_KEYS: usize = 6;
+const BUCKET_KEYS: usize = 9;
 
 /// Each bucket's hash tag is the smallest number whose Cluster slot lies in the bucket's own
 /// stripe of slots, so that even shards get even shares.
@@ -54,7 +71,7 @@ impl FromStr for KeyPrefix {
 #[derive(Debug, Clone)]
 pub enum Keys {
     Bucket,
-    /// Enough for a lock with no shared holders, line or done marks.
+    /// Enough for a lock with no shared holders, line or once ID.
     Plain(Name),
     All(Name),
     /// The bucket's record and index, then the records of these locks.

@@ -1,17 +1,23 @@
-//! Lists locks from the buckets' indexes of names.
+//! Lists locks and jobs from the buckets' indexes of names.
 
 use futures_util::future::try_join_all;
 
 use super::{Result, Store, op};
-use crate::lock::{Name, Status};
+use crate::lock::{JobState, Name, Status};
 
 /// Reads of every bucket that one page may spend on a prefix. Only expired names use them up.
 const LIST_ROUNDS: usize = 20;
 
-pub struct Page {
-    pub locks: Vec<(Name, Status)>,
+pub struct Page<T> {
+    pub items: Vec<(Name, T)>,
     /// The next page starts after this name. None on the last page.
     pub last: Option<Name>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Index {
+    Locks,
+    Jobs(Option<JobState>),
 }
 
 impl Store {
@@ -20,48 +26,66 @@ impl Store {
     pub async fn list(
         &self,
         prefixes: &[&str],
+        after: Option<Name>,
+        limit: usize,
+    ) -> Result<Page<Status>> {
+        let read = async |name: Name| {
+            let lock = self.status(&name, None).await?;
+            Ok((lock.holding + lock.waiting > 0).then_some((name, lock)))
+        };
+        self.page(Index::Locks, prefixes, after, limit, |name| read(name)).await
+    }
+
+    /// `read` gives None for a name that is left out.
+    pub(super) async fn page<T, Read: Future<Output = Result<Option<(Name, T)>>>>(
+        &self,
+        index: Index,
+        prefixes: &[&str],
         mut after: Option<Name>,
         limit: usize,
-    ) -> Result<Page> {
-        let mut locks: Vec<(Name, Status)> = Vec::new();
+        read: impl Fn(Name) -> Read,
+    ) -> Result<Page<T>> {
+        let mut items = Vec::new();
         for prefix in prefixes {
             for round in 1.. {
-                let (names, more) = self.merged_names(prefix, after.as_ref(), limit).await?;
+                let (names, more) = self.merged_names(index, prefix, after.as_ref(), limit).await?;
                 let mut unread = &names[..];
                 while !unread.is_empty() {
                     // One more than a page shows whether there is a next one.
-                    let wanted = (limit + 1 - locks.len()).max(16).min(unread.len());
+                    let wanted = (limit + 1 - items.len()).max(16).min(unread.len());
                     let batch;
                     (batch, unread) = unread.split_at(wanted);
-                    let found = try_join_all(batch.iter().map(|name| self.status(name, None)));
-                    let found = batch.iter().cloned().zip(found.await?);
-                    locks.extend(found.filter(|(_, lock)| lock.holding + lock.waiting > 0));
-                    if locks.len() > limit {
-                        locks.truncate(limit);
-                        let last = locks.last().map(|(name, _)| name.clone());
-                        return Ok(Page { locks, last });
+                    items.extend(
+                        try_join_all(batch.iter().cloned().map(&read)).await?.into_iter().flatten(),
+                    );
+                    if items.len() > limit {
+                        items.truncate(limit);
+                        let last = items.last().map(|(name, _)| name.clone());
+                        return Ok(Page { items, last });
                     }
                 }
                 after = names.into_iter().next_back().or(after);
                 if !more {
                     break;
                 } else if round == LIST_ROUNDS {
-                    return Ok(Page { locks, last: after });
+                    return Ok(Page { items, last: after });
                 }
             }
         }
-        Ok(Page { locks, last: None })
+        Ok(Page { items, last: None })
     }
 
     /// The next names over all buckets, with none missing in between, and whether more follow.
     async fn merged_names(
         &self,
+        index: Index,
         prefix: &str,
         after: Option<&Name>,
         limit: usize,
     ) -> Result<(Vec<Name>, bool)> {
         let each = 2 * limit / self.layout().buckets().len() + 8;
-        let reads = self.layout().buckets().map(|bucket| self.names(bucket, prefix, after, each));
+        let reads =
+            self.layout().buckets().map(|bucket| self.names(index, bucket, prefix, after, each));
         let buckets = try_join_all(reads).await?;
         // Past the end of a full read, that bucket may hold names that were not read.
         let frontier = buckets.iter().filter_map(|names| names.get(each - 1)).min().cloned();
@@ -73,17 +97,23 @@ impl Store {
 
     pub(super) async fn names(
         &self,
+        index: Index,
         bucket: usize,
         prefix: &str,
         after: Option<&Name>,
         count: usize,
     ) -> Result<Vec<Name>> {
+        let tag = match index {
+            Index::Locks => String::new(),
+            Index::Jobs(state) => state.map_or("*".into(), |state| (state as u8).to_string()),
+        };
         let from = match after {
-            Some(after) if after.as_str() >= prefix => format!("({after}"),
-            _ => format!("[{prefix}"),
+            Some(after) if after.as_str() >= prefix => format!("({tag}{after}"),
+            _ => format!("[{tag}{prefix}"),
         };
         // No UTF-8 text holds the byte 0xFF.
-        let to = [b"(", prefix.as_bytes(), b"\xff"].concat();
-        self.on_bucket(bucket, op::Names { from: &from, to: &to, count: count as u64 }).await
+        let to = [b"(", tag.as_bytes(), prefix.as_bytes(), b"\xff"].concat();
+        let (count, of_jobs) = (count as u64, !tag.is_empty());
+        self.on_bucket(bucket, op::Names { from: &from, to: &to, count, of_jobs }).await
     }
 }

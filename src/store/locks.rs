@@ -11,8 +11,8 @@ use super::{
     run::Outcome as Ran,
 };
 use crate::lock::{
-    Claim, DoneMark, Grant, Kind, MAX_FENCE, Name, NotReleased, OnceId, Outcome, Refusal, Released,
-    Status, Token, TokenId,
+    Claim, DoneMark, Grant, Kind, MAX_FENCE, Name, NotReleased, Note, OnceId, Outcome, Refusal,
+    Released, Status, Token, TokenId,
 };
 
 /// The `retry_after_ms` of a lock that only its line keeps from the caller.
@@ -41,7 +41,9 @@ pub enum Tried {
 }
 
 impl<'a> op::Acquire<'a> {
-    fn new(claim: &'a Claim, Attempt { request, stay_ms, waits, joined, .. }: Attempt) -> Self {
+    fn new(claim: &'a Claim, attempt: Attempt) -> Self {
+        let (Attempt { request, stay_ms, waits, joined, received }, once) = (attempt, claim.once());
+        let from_now = |ms: u64| ms.saturating_sub(received.elapsed().as_millis() as u64);
         let (max_holders, min_hold) = match claim.kind {
             Kind::Exclusive { min_hold_ms, .. } => (None, nonzero(min_hold_ms)),
             Kind::Shared { limit } => (limit.or(Some(u32::MAX.into())), None),
@@ -52,8 +54,14 @@ impl<'a> op::Acquire<'a> {
             owner: claim.owner.as_ref(),
             max_holders,
             min_hold,
-            once: claim.once().map(|once| &once.id),
-            remember: claim.once().map(|once| once.remember_ms),
+            first_ttl: claim.first_ttl_ms,
+            note: claim.note.as_ref(),
+            key: claim.key.as_ref(),
+            once: once.map(|once| &once.id),
+            remember: once.map(|once| once.remember_ms),
+            attempts: once.and_then(|once| once.attempts),
+            retry_delay: once.and_then(|once| once.retry_delay_ms),
+            due: once.and_then(|once| once.due_ms).map(from_now),
             stay: nonzero(stay_ms),
             request: (waits || joined).then_some(request),
             waits,
@@ -86,11 +94,13 @@ impl Store {
             }
             Acquired::AtHead(ms) => return Ok(Tried::Queued(Some(Duration::from_millis(ms)))),
             Acquired::Queued => return Ok(Tried::Queued(None)),
-            Acquired::Held { blocked, holders, waiting } => {
-                let retry_after_ms = nonzero(blocked).unwrap_or(LINE_RETRY_MS);
-                Refusal::Held { holders, waiting, retry_after_ms }
+            Acquired::Held { blocked, delay, holders, waiting } => {
+                let retry_after_ms = nonzero(blocked.max(delay)).unwrap_or(LINE_RETRY_MS);
+                Refusal::Held { holders, waiting, retry_after_ms, delayed: delay > 0 }
             }
             Acquired::AlreadyDone(mark) => confirmed.map(|()| Refusal::AlreadyDone(mark))?,
+            Acquired::AttemptsSpent(run) => Refusal::AttemptsSpent(run),
+            Acquired::JobPaused(pause) => Refusal::JobPaused(pause),
             Acquired::Lost => Refusal::Lost,
             Acquired::SharedToken => Refusal::SharedToken,
             Acquired::TooManyHolders => Refusal::TooManyHolders,
@@ -108,14 +118,34 @@ impl Store {
         };
     }
 
+    /// Withdraws a grant that its caller will not be told of.
+    pub async fn give_back(&self, name: &Name, token: TokenId, fence: u64) -> Result<()> {
+        self.on_lock(name, op::Retract { token, fence }).await.map(drop)
+    }
+
     /// None if the token holds nothing, or was revoked.
     pub async fn renew(
         &self,
         name: &Name,
         token: &Token,
         ttl: Option<u64>,
+        note: Option<&Note>,
     ) -> Result<Option<Grant>> {
-        let ran = self.report(name, false, &op::Renew { token: token.id(), ttl }).await?;
+        self.extend(name, op::Renew { token: token.id(), ttl, note, unreported: false }).await
+    }
+
+    /// Renews a grant so that `give_back` can still withdraw it.
+    pub async fn keep_up_grant(
+        &self,
+        name: &Name,
+        token: TokenId,
+        ttl: u64,
+    ) -> Result<Option<Grant>> {
+        self.extend(name, op::Renew { token, ttl: Some(ttl), note: None, unreported: true }).await
+    }
+
+    async fn extend(&self, name: &Name, renew: op::Renew<'_>) -> Result<Option<Grant>> {
+        let ran = self.report(name, false, &renew).await?;
         match ran.reply {
             Renewed::Granted(grant) => ran.confirmed.map(|()| Some(grant)),
             Renewed::Lost => Ok(None),
@@ -127,10 +157,11 @@ impl Store {
         name: &Name,
         token: &Token,
         outcome: Option<Outcome>,
+        note: Option<&Note>,
     ) -> Result<std::result::Result<Released, NotReleased>> {
         let may_mark = outcome == Some(Outcome::Done);
         let (bucket, keys) = (self.layout().bucket_of(name), self.keys_for(name, may_mark));
-        let release = op::Release { token: token.id(), outcome };
+        let release = op::Release { token: token.id(), outcome, note };
         let ran = self.run(bucket, keys, &release, may_mark).await?;
         match ran.reply {
             Ended::Released(released) if released.marked => ran.confirmed.map(|()| Ok(released)),

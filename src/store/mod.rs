@@ -3,6 +3,7 @@
 pub mod backend;
 pub mod batch;
 pub mod embedded;
+mod jobs;
 mod layout;
 mod list;
 mod locks;
@@ -17,7 +18,7 @@ pub mod script;
 mod sweep;
 mod wake;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 #[cfg(test)]
 pub use self::recovery::Rule;
@@ -37,7 +38,7 @@ pub use self::{
     redis::RedisOptions,
     wake::{Wake, WakeSink},
 };
-use crate::metrics::StoreMetrics;
+use crate::{lock::Name, metrics::StoreMetrics};
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum StoreError {
@@ -87,6 +88,8 @@ pub struct Store {
     context: Arc<Context>,
     batcher: Batcher,
     contended: Contended,
+    /// By bucket.
+    job_counts: Mutex<Vec<[u64; 5]>>,
     wakes: WakeSink,
     metrics: StoreMetrics,
 }
@@ -107,9 +110,11 @@ impl Store {
         metrics: StoreMetrics,
     ) -> Result<Self> {
         let recovery = Recovery::new(recovery, layout.buckets().len(), metrics.clone());
+        let job_counts = Mutex::new(vec![[0; 5]; layout.buckets().len()]);
         let context = Arc::new(Context { backend, layout, recovery, min_replicas });
         let batcher = Batcher::new(Arc::clone(&context));
-        let store = Self { context, batcher, contended: Contended::new(), wakes, metrics };
+        let store =
+            Self { context, batcher, contended: Contended::new(), job_counts, wakes, metrics };
         store.join().await?;
         Ok(store)
     }
@@ -137,6 +142,11 @@ impl Store {
         self.recovery().measure();
         let warnings = backend.check().await?;
         Ok(Health { kind: backend.kind(), pause: self.recovery().pause(), warnings })
+    }
+
+    /// Whether a server of release 1 has shown itself lately.
+    pub fn is_shared_with_release_1(&self, name: &Name) -> bool {
+        self.recovery().hears_release_1(self.layout().bucket_of(name))
     }
 
     /// The servers that a roll-call would await.

@@ -28,8 +28,13 @@ fn step() -> impl Strategy<Value = Step> {
     // Round spans often land exactly on an end.
     let span = || prop::sample::select(vec![100, 101, 500, 1_000, 30_000, DAY_MS]);
     let id = || prop::sample::select(vec!["x", "y"]).prop_map(|id| id.parse::<OnceId>().unwrap());
-    let once =
-        prop::option::of((id(), span()).prop_map(|(id, remember_ms)| Once { id, remember_ms }));
+    let once = prop::option::of((id(), span()).prop_map(|(id, remember_ms)| Once {
+        id,
+        remember_ms,
+        attempts: None,
+        retry_delay_ms: None,
+        due_ms: None,
+    }));
     let kind = prop_oneof![
         (once, prop_oneof![3 => Just(0), 1 => span()])
             .prop_map(|(once, min_hold_ms)| Kind::Exclusive { once, min_hold_ms }),
@@ -239,7 +244,16 @@ impl World {
         match step {
             Step::Clock(ms) => return self.set_clock(now + ms),
             Step::Acquire { kind, ttl_ms, stay_ms } => {
-                let claim = Claim { name: name.clone(), token, ttl_ms, owner: None, kind };
+                let claim = Claim {
+                    name: name.clone(),
+                    token,
+                    ttl_ms,
+                    owner: None,
+                    kind,
+                    note: None,
+                    key: None,
+                    first_ttl_ms: None,
+                };
                 let attempt = Attempt {
                     request: 1,
                     received: Instant::now(),
@@ -250,22 +264,24 @@ impl World {
                 let tried = store.acquire(&claim, attempt).await.unwrap();
                 told.acquired(claim, stay_ms, tried, now);
             }
-            Step::Renew(ttl_ms) => match (store.renew(&name, &token, ttl_ms).await.unwrap(), own) {
-                (answer, None) => assert!(answer.is_none(), "Ownership"),
-                (answer, Some(at)) => {
-                    let lease = &mut told.leases[at];
-                    lease.extended(
-                        answer,
-                        ttl_ms.unwrap_or(lease.claim.as_ref().unwrap().ttl_ms),
-                        now,
-                    );
+            Step::Renew(ttl_ms) => {
+                match (store.renew(&name, &token, ttl_ms, None).await.unwrap(), own) {
+                    (answer, None) => assert!(answer.is_none(), "Ownership"),
+                    (answer, Some(at)) => {
+                        let lease = &mut told.leases[at];
+                        lease.extended(
+                            answer,
+                            ttl_ms.unwrap_or(lease.claim.as_ref().unwrap().ttl_ms),
+                            now,
+                        );
+                    }
                 }
-            },
+            }
             Step::Release(outcome) => {
                 told.released(
                     &token,
                     outcome,
-                    store.release(&name, &token, outcome).await.unwrap(),
+                    store.release(&name, &token, outcome, None).await.unwrap(),
                     now,
                 );
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
-use super::{Result, Store, layout::Keys, op};
+use super::{Result, Store, layout::Keys, list::Index, op};
 use crate::lock::Name;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
@@ -22,8 +22,7 @@ impl Store {
             loop {
                 ticks.tick().await;
                 // The back end reports outages.
-                let _ =
-                    tokio::join!(biased; self.sweep_index(bucket, &mut after), self.drain(bucket));
+                let _ = self.sweep(bucket, &mut after).await;
             }
         }))
         .await;
@@ -33,7 +32,7 @@ impl Store {
     pub(super) async fn sweep_index(&self, bucket: usize, after: &mut Option<Name>) -> Result<()> {
         let mut count = NAMES_AT_ONCE;
         loop {
-            let names = self.names(bucket, "", after.as_ref(), count).await?;
+            let names = self.names(Index::Locks, bucket, "", after.as_ref(), count).await?;
             *after = names.get(count - 1).cloned();
             if names.is_empty() {
                 return Ok(());
@@ -47,9 +46,13 @@ impl Store {
         }
     }
 
-    async fn drain(&self, bucket: usize) -> Result<()> {
-        for name in self.on_bucket(bucket, op::LargeRosters {}).await? {
-            self.on_lock(&name, op::Drain {}).await?;
+    async fn sweep(&self, bucket: usize, after: &mut Option<Name>) -> Result<()> {
+        let chores = self.refile_jobs(bucket).await?;
+        for name in &chores.large {
+            self.on_lock(name, op::Drain {}).await?;
+        }
+        if chores.has_locks {
+            self.sweep_index(bucket, after).await?;
         }
         Ok(())
     }

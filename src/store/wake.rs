@@ -18,6 +18,9 @@ pub enum Wake {
     HoldersChanged {
         name: Name,
     },
+    JobPaused {
+        name: Name,
+    },
     /// A recovery pause has ended.
     Resumed {
         bucket: usize,
@@ -39,6 +42,7 @@ impl Wake {
             1 => Some(Self::Turn { name, token: subject.try_into().ok()?, after }),
             2 => Some(Self::Finished { name, once: str::from_utf8(subject).ok()?.parse().ok()? }),
             3 => Some(Self::HoldersChanged { name }),
+            4 => Some(Self::JobPaused { name }),
             _ => None,
         }
     }

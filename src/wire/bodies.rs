@@ -2,10 +2,10 @@
 //!
 //! Schemas state no `default`, because generated clients would send it.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Fields, LockStatus, Problem};
+use super::{Fields, Problem};
 use crate::lock::*;
 
 /// Every field is optional.
@@ -43,6 +43,16 @@ pub struct AcquireRequest {
     /// After a release as done, the lock stays taken until this long after the grant. Exclusive
     /// only; at most the server's `--max-ttl`.
     pub min_hold_ms: Option<u64>,
+    /// Up to 256 bytes that others see, such as progress or a result. It replaces an earlier note.
+    #[schema(value_type = Option<String>, min_length = 1, max_length = 256)]
+    pub note: Option<Note>,
+    /// With `once`: refuse if it has been granted this many times already. 1 is at-most-once.
+    #[schema(minimum = 1, maximum = 1000)]
+    pub attempts: Option<u64>,
+    /// With `once`: do not grant until this long after its last run ended undone.
+    pub retry_delay_ms: Option<u64>,
+    /// With `once`: the job's next run should have started this long from now. Up to 400 days.
+    pub due_ms: Option<u64>,
 }
 
 impl AcquireRequest {
@@ -58,6 +68,10 @@ impl AcquireRequest {
             "once",
             "remember_ms",
             "min_hold_ms",
+            "note",
+            "attempts",
+            "retry_delay_ms",
+            "due_ms",
         ])?;
         Ok(Self {
             ttl_ms: fields.whole("ttl_ms", MIN_TTL_MS..=max_ttl_ms)?,
@@ -70,6 +84,10 @@ impl AcquireRequest {
             once: fields.text("once")?,
             remember_ms: fields.whole("remember_ms", 1..=MAX_REMEMBER_MS)?,
             min_hold_ms: fields.whole("min_hold_ms", 0..=max_ttl_ms)?,
+            note: fields.text("note")?,
+            attempts: fields.whole("attempts", 1..=MAX_ATTEMPTS)?,
+            retry_delay_ms: fields.whole("retry_delay_ms", 0..=MAX_REMEMBER_MS)?,
+            due_ms: fields.whole("due_ms", 0..=MAX_REMEMBER_MS)?,
         })
     }
 
@@ -88,6 +106,13 @@ impl AcquireRequest {
             (shared && self.once.is_some(), "once", exclusive_only),
             (shared && min_hold_ms > 0, "min_hold_ms", exclusive_only),
             (self.remember_ms.is_some() && self.once.is_none(), "remember_ms", "needs `once`"),
+            (self.attempts.is_some() && self.once.is_none(), "attempts", "needs `once`"),
+            (
+                self.retry_delay_ms.is_some() && self.once.is_none(),
+                "retry_delay_ms",
+                "needs `once`",
+            ),
+            (self.due_ms.is_some() && self.once.is_none(), "due_ms", "needs `once`"),
             (keep_place_ms > 0 && self.token.is_none(), "keep_place_ms", "needs your own `token`"),
         ];
         if let Some((_, field, rule)) = clashes.into_iter().find(|clash| clash.0) {
@@ -95,16 +120,17 @@ impl AcquireRequest {
         }
 
         let remember_ms = self.remember_ms.unwrap_or(DEFAULT_REMEMBER_MS);
+        let Self { attempts, retry_delay_ms, due_ms, .. } = self;
+        let once = self.once.map(|id| Once { id, remember_ms, attempts, retry_delay_ms, due_ms });
         let kind = match shared {
             true => Kind::Shared { limit: self.limit },
-            false => {
-                Kind::Exclusive { once: self.once.map(|id| Once { id, remember_ms }), min_hold_ms }
-            }
+            false => Kind::Exclusive { once, min_hold_ms },
         };
         let caller_knows_token = self.token.is_some();
         let token = self.token.unwrap_or_else(Token::random);
         let ttl_ms = self.ttl_ms.unwrap_or(DEFAULT_TTL_MS.min(max_ttl_ms));
-        let claim = Claim { name, token, ttl_ms, owner: self.owner, kind };
+        let Self { owner, note, .. } = self;
+        let claim = Claim { name, token, ttl_ms, owner, kind, note, key: None, first_ttl_ms: None };
         Ok(Acquire { claim, wait_ms: self.wait_ms.unwrap_or(0), keep_place_ms, caller_knows_token })
     }
 }
@@ -118,13 +144,16 @@ pub struct RenewRequest {
     /// the length asked for at acquire.
     #[schema(minimum = 100)]
     pub ttl_ms: Option<u64>,
+    /// Up to 256 bytes that others see, such as progress or a result. It replaces an earlier note.
+    #[schema(value_type = Option<String>, min_length = 1, max_length = 256)]
+    pub note: Option<Note>,
 }
 
 impl RenewRequest {
     pub fn read(fields: &Fields, max_ttl_ms: u64) -> Result<Self, Problem> {
-        fields.expect(&["token", "ttl_ms"])?;
+        fields.expect(&["token", "ttl_ms", "note"])?;
         let ttl_ms = fields.whole("ttl_ms", MIN_TTL_MS..=max_ttl_ms)?;
-        Ok(Self { token: required_token(fields)?, ttl_ms })
+        Ok(Self { token: required_token(fields)?, ttl_ms, note: fields.text("note")? })
     }
 }
 
@@ -136,16 +165,20 @@ pub struct ReleaseRequest {
     /// `done` or `failed`. Default `done`, but a lease with a once ID must state it.
     #[schema(value_type = Option<String>)]
     pub outcome: Option<Outcome>,
+    /// Up to 256 bytes that others see, such as progress or a result. It replaces an earlier note.
+    #[schema(value_type = Option<String>, min_length = 1, max_length = 256)]
+    pub note: Option<Note>,
 }
 
 impl ReleaseRequest {
     pub fn read(fields: &Fields) -> Result<Self, Problem> {
-        fields.expect(&["token", "outcome"])?;
-        Ok(Self { token: required_token(fields)?, outcome: fields.text("outcome")? })
+        fields.expect(&["token", "outcome", "note"])?;
+        let (outcome, note) = (fields.text("outcome")?, fields.text("note")?);
+        Ok(Self { token: required_token(fields)?, outcome, note })
     }
 }
 
-fn required_token(fields: &Fields) -> Result<Token, Problem> {
+pub(super) fn required_token(fields: &Fields) -> Result<Token, Problem> {
     let missing = || Problem::invalid("token", "is required: send the one from acquire");
     fields.text("token")?.ok_or_else(missing)
 }
@@ -166,29 +199,4 @@ impl RevokeRequest {
         fields.expect(&["fence", "force"])?;
         Ok(Self { fence: fields.whole("fence", 1..=MAX_FENCE)?, force: fields.flag("force")? })
     }
-}
-
-/// A page of the locks that are held or waited for, in byte order of their names.
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct LockList {
-    pub locks: Vec<LockStatus>,
-    /// Pass it as `cursor` for the next page. Null on the last one.
-    pub next_cursor: Option<String>,
-}
-
-/// A server whose store answers.
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Readiness {
-    /// `redis`, `sentinel`, `cluster` or `memory`.
-    #[schema(example = "redis")]
-    pub store: String,
-    /// How much longer new grants pause because Redis may have lost leases.
-    #[schema(example = 0)]
-    pub recovering_ms: u64,
-    /// How many servers that pause is waiting for.
-    #[serde(default)]
-    #[schema(example = 0)]
-    pub awaited: u64,
-    /// What an operator should fix, such as a shard that is down.
-    pub warnings: Vec<String>,
 }

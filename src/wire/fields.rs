@@ -62,9 +62,11 @@ impl<'a> Fields<'a> {
 
     /// Refuses an unknown or repeated field.
     pub fn expect(&self, known: &[&str]) -> Result<()> {
-        for (at, (name, _)) in self.0.iter().enumerate() {
+        for (at, (name, raw)) in self.0.iter().enumerate() {
             if !known.contains(&&**name) {
                 return Err(unknown(name, known));
+            } else if matches!((&**name, raw), ("names", Raw::Form(_))) {
+                // A form has no other way to give a list.
             } else if self.0[..at].iter().any(|(earlier, _)| earlier == name) {
                 return Err(Problem::invalid(name, "is repeated: send it once"));
             }
@@ -103,6 +105,23 @@ impl<'a> Fields<'a> {
             return Err(Problem::invalid(name, "must be a string"));
         }
         self.parsed(name, |text| text.parse().map_err(|rule| Problem::invalid(name, rule)))
+    }
+
+    /// A JSON array, or a form's repeated field.
+    pub fn list<T: FromStr<Err = Invalid>>(&self, name: &'a str) -> Result<Vec<T>> {
+        let items = match self.raw(name) {
+            Some(Raw::Json(json)) => {
+                let not_a_list = |_| Problem::invalid(name, "must be an array of strings");
+                let items: Vec<&RawValue> = serde_json::from_str(json).map_err(not_a_list)?;
+                items.into_iter().map(|item| Raw::Json(item.get())).collect::<Vec<_>>()
+            }
+            _ => self.0.iter().filter(|field| field.0 == name).map(|field| field.1).collect(),
+        };
+        let null = || Problem::invalid(name, "must not hold a null");
+        items
+            .into_iter()
+            .map(|raw| Self(vec![(name.into(), raw)]).text(name)?.ok_or_else(null))
+            .collect()
     }
 
     pub fn whole(&self, name: &str, range: RangeInclusive<u64>) -> Result<Option<u64>> {

@@ -2,14 +2,18 @@
 
 mod bodies;
 mod fields;
+mod jobs;
 mod problem;
 mod queries;
 mod replies;
+mod several;
 
-pub use bodies::{
-    AcquireRequest, LockList, Readiness, ReleaseRequest, RenewRequest, RevokeRequest,
+pub use self::{
+    bodies::*,
+    fields::Fields,
+    jobs::*,
+    problem::{Code, Problem},
+    queries::*,
+    replies::*,
+    several::*,
 };
-pub use fields::Fields;
-pub use problem::{Code, Problem};
-pub use queries::{ListQuery, WatchQuery, cursor_of};
-pub use replies::{DoneMark, Holder, Lease, LockStatus, Released, ServerInfo, ServerList};

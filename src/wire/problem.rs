@@ -5,8 +5,8 @@ use std::fmt::Display;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{DoneMark, Holder};
-use crate::lock::{MAX_HOLDERS, NotReleased, Refusal};
+use super::{DoneMark, Holder, Pause, Run};
+use crate::lock::{MAX_HOLDERS, Name, NotReleased, Refusal};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Code {
@@ -33,6 +33,8 @@ codes! {
     TOO_SLOW = 408 "too_slow" "Request Timeout";
     HELD = 409 "held" "Conflict";
     ALREADY_DONE = 409 "already_done" "Conflict";
+    ATTEMPTS_SPENT = 409 "attempts_spent" "Conflict";
+    PAUSED = 409 "paused" "Conflict";
     LEASE_LOST = 410 "lease_lost" "Gone";
     TOO_LARGE = 413 "too_large" "Content Too Large";
     OVERLOADED = 429 "overloaded" "Too Many Requests";
@@ -73,6 +75,16 @@ pub struct Problem {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub done: Option<DoneMark>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub last_run: Option<Run>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub pause: Option<Pause>,
+    /// In a request for several locks: the one that caused this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub name: Option<String>,
 }
 
 impl Problem {
@@ -87,6 +99,9 @@ impl Problem {
             retry_after_ms: None,
             awaited: None,
             done: None,
+            last_run: None,
+            pause: None,
+            name: None,
         }
     }
 
@@ -101,9 +116,17 @@ impl Problem {
         Self::new(Code::LEASE_LOST, detail)
     }
 
+    pub fn about(self, name: &Name) -> Self {
+        Self { name: Some(name.to_string()), ..self }
+    }
+
     /// None for a code from a newer server.
     pub fn known_code(&self) -> Option<Code> {
         Code::ALL.iter().copied().find(|code| code.name == self.code)
+    }
+
+    pub fn is_retry_delay(&self) -> bool {
+        self.detail.starts_with(RETRY_DELAY)
     }
 
     pub fn is(&self, code: Code) -> bool {
@@ -111,12 +134,17 @@ impl Problem {
     }
 }
 
+const RETRY_DELAY: &str = "The last run failed less than `retry_delay_ms` ago";
+
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::Held { holders, waiting, retry_after_ms } => {
-                let cause =
-                    if holders.is_empty() { "Others are in line" } else { "The lock is taken" };
+            Refusal::Held { holders, waiting, retry_after_ms, delayed } => {
+                let cause = match (holders.is_empty(), delayed) {
+                    (false, _) => "The lock is taken",
+                    (true, true) => RETRY_DELAY,
+                    (true, false) => "Others are in line",
+                };
                 let detail = format!("{cause}. Try again later, or wait in line with `wait_ms`.");
                 Self {
                     holders: Some(holders.into_iter().map(Holder::from).collect()),
@@ -129,6 +157,14 @@ impl From<Refusal> for Problem {
                 done: Some(done.into()),
                 ..Self::new(Code::ALREADY_DONE, "This once ID is done. There is nothing to run.")
             },
+            Refusal::AttemptsSpent(run) => {
+                let detail = "This once ID has had its `attempts`. To try it again, forget it.";
+                Self { last_run: Some(run.into()), ..Self::new(Code::ATTEMPTS_SPENT, detail) }
+            }
+            Refusal::JobPaused(pause) => {
+                let detail = "This job is paused. Skip the run, or resume the job.";
+                Self { pause: Some(pause.into()), ..Self::new(Code::PAUSED, detail) }
+            }
             Refusal::Recovering { retry_after_ms, awaited } => {
                 let servers = if awaited == 1 { "server is" } else { "servers are" };
                 let detail = format!(

@@ -4,7 +4,7 @@ use serde::Serialize;
 use utoipa::IntoParams;
 
 use super::{Fields, Problem};
-use crate::lock::{MAX_WAIT_MS, Name};
+use crate::lock::{JobState, MAX_WAIT_MS, Name};
 
 const DEFAULT_PAGE: u64 = 100;
 const MAX_PAGE: u64 = 1_000;
@@ -42,7 +42,7 @@ pub struct ListQuery {
     /// Only names that start with this text. It is not a pattern.
     #[param(example = "billing:")]
     pub prefix: Option<String>,
-    /// Locks on a page. Default 100.
+    /// Entries on a page. Default 100.
     #[param(minimum = 1, maximum = 1000)]
     pub limit: Option<u64>,
     /// The `next_cursor` of the page before.
@@ -53,6 +53,10 @@ impl ListQuery {
     /// An empty `prefix` or `cursor` has a plain meaning: everything, and the first page.
     pub fn read(fields: &Fields) -> Result<Self, Problem> {
         fields.expect(&["prefix", "limit", "cursor"])?;
+        Self::among(fields)
+    }
+
+    fn among(fields: &Fields) -> Result<Self, Problem> {
         let text = |name| {
             Ok::<_, Problem>(
                 fields.maybe_empty(name)?.filter(|text| !text.is_empty()).map(String::from),
@@ -79,4 +83,35 @@ impl ListQuery {
 
 pub fn cursor_of(last: &Name) -> String {
     hex::encode(last.as_str())
+}
+
+#[derive(Debug, Default, Serialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct StateQuery {
+    /// Only jobs that are `paused`, `overdue`, `running`, `failed` or `ok`.
+    #[param(example = "overdue")]
+    pub state: Option<String>,
+}
+
+impl StateQuery {
+    pub fn read(fields: &Fields) -> Result<(ListQuery, Option<JobState>), Problem> {
+        fields.expect(&["prefix", "state", "limit", "cursor"])?;
+        let is_given = fields.maybe_empty("state")?.is_some_and(|state| !state.is_empty());
+        Ok((ListQuery::among(fields)?, if is_given { fields.text("state")? } else { None }))
+    }
+}
+
+#[derive(Debug, Default, Serialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct RunsQuery {
+    /// The most runs to give. Default 100.
+    #[param(minimum = 1, maximum = 1000)]
+    pub limit: Option<u64>,
+}
+
+impl RunsQuery {
+    pub fn read_limit(fields: &Fields) -> Result<u64, Problem> {
+        fields.expect(&["limit"])?;
+        Ok(fields.whole("limit", 1..=MAX_PAGE)?.unwrap_or(DEFAULT_PAGE))
+    }
 }

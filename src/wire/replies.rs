@@ -32,6 +32,10 @@ pub struct Lease {
     /// From the receipt of the request until `ttl_ms` was measured. 0 on renew.
     #[schema(example = 0)]
     pub waited_ms: u64,
+    /// With a once ID: 1 for its first grant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false, example = 1)]
+    pub attempt: Option<u64>,
 }
 
 /// A lease that has been given back.
@@ -68,6 +72,11 @@ pub struct Holder {
     /// The time left.
     #[schema(example = 28750)]
     pub ttl_ms: u64,
+    #[schema(example = "3 of 12 tables")]
+    pub note: Option<String>,
+    /// The name of the API key that took the lease.
+    #[schema(example = "billing")]
+    pub key: Option<String>,
 }
 
 /// A place in line.
@@ -96,7 +105,7 @@ pub struct LockStatus {
     pub waiting: u64,
     /// The first ten in line.
     pub next: Vec<Waiter>,
-    /// Opaque. It changes with the set of holders, not with renewals or waiters.
+    /// Opaque. It changes with the set of holders, a note or a revoke, not with renewals or waiters.
     #[schema(example = "1798167600000123-1")]
     pub version: String,
 }
@@ -115,6 +124,36 @@ pub struct DoneMark {
     /// When it is forgotten.
     #[schema(value_type = String, format = DateTime, example = "2026-12-26T03:00:01.25Z")]
     pub expires_at: Timestamp,
+    /// `done` or `cancelled`. Release 1 leaves it out.
+    #[schema(nullable = false, example = "done")]
+    pub outcome: Option<String>,
+    #[schema(example = "412 invoices")]
+    pub note: Option<String>,
+}
+
+/// A page of the locks that are held or waited for, in byte order of their names.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct LockList {
+    pub locks: Vec<LockStatus>,
+    /// Pass it as `cursor` for the next page. Null on the last one.
+    pub next_cursor: Option<String>,
+}
+
+/// A server whose store answers.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Readiness {
+    /// `redis`, `sentinel`, `cluster` or `memory`.
+    #[schema(example = "redis")]
+    pub store: String,
+    /// How much longer new grants pause because Redis may have lost leases.
+    #[schema(example = 0)]
+    pub recovering_ms: u64,
+    /// How many servers that pause is waiting for.
+    #[serde(default)]
+    #[schema(example = 0)]
+    pub awaited: u64,
+    /// What an operator should fix, such as a shard that is down.
+    pub warnings: Vec<String>,
 }
 
 /// A server that uses this store.
@@ -139,9 +178,10 @@ pub struct ServerList {
 
 impl Lease {
     pub fn new(name: &Name, token: Token, grant: Grant) -> Self {
-        let Grant { fence, owner, mode, ttl_ms, ends: expires_at, waited_ms } = grant;
+        let Grant { fence, owner, mode, ttl_ms, ends: expires_at, attempt, waited_ms } = grant;
+        let attempt = (attempt > 0).then_some(attempt);
         let (name, mode) = (name.as_str().into(), mode.as_str().into());
-        Self { name, token, fence, owner, mode, ttl_ms, expires_at, waited_ms }
+        Self { name, token, fence, owner, mode, ttl_ms, expires_at, waited_ms, attempt }
     }
 }
 
@@ -183,12 +223,16 @@ impl From<lock::Holder> for Holder {
             acquired_at: holder.granted,
             expires_at: holder.ends,
             ttl_ms: holder.ttl_ms,
+            note: holder.note,
+            key: holder.key,
         }
     }
 }
 
 impl From<lock::DoneMark> for DoneMark {
-    fn from(lock::DoneMark { once, owner, fence, finished, ends }: lock::DoneMark) -> Self {
-        Self { id: once, owner, fence, finished_at: finished, expires_at: ends }
+    fn from(mark: lock::DoneMark) -> Self {
+        let lock::DoneMark { once, owner, fence, finished, ends, outcome, note } = mark;
+        let outcome = Some(outcome.as_str().into());
+        Self { id: once, owner, fence, finished_at: finished, expires_at: ends, outcome, note }
     }
 }

@@ -73,6 +73,24 @@ with webdriver.Chrome(options, service) as browser:
     find("#confirm").click()
     shows("#locks", "revoked")
 
+    shows("#servers", "running")
+
+    browser.get(f"{url}/jobs")
+    shows("#jobs", hostile)
+    names = [name.text for name in browser.find_elements("css selector", "h3")]
+    assert names == ["zoo:overdue", "zoo:failed", "billing:nightly-report"], names
+    assert browser.find_elements("css selector", "#jobs img") == []
+    assert "attempt 1" in find(".run.failed").get_attribute("title")
+    if "SCREENSHOT" in os.environ:
+        browser.save_screenshot(os.environ["SCREENSHOT"].replace(".png", "-jobs.png"))
+    narrow_to("billing:", 1)
+    assert len(browser.find_elements("css selector", ".run")) == 2
+    for action, effect in [("pause", "Paused until"), ("resume", "running"), ("cancel", "cancelled")]:
+        until(lambda action=action: browser.find_elements("css selector", f"button.{action}"))
+        find(f"button.{action}").click()
+        find("#confirm").click()
+        shows("#jobs", effect)
+
     browser.get(f"{url}/docs")
     shows("body", "Take a lock")
     complaints = [line for line in browser.get_log("browser") if "401" not in line["message"]]

@@ -30,8 +30,16 @@ async fn the_console_and_the_explorer_work_in_chromium_with_no_outside_network()
     .await
     .ok();
 
+    let failed =
+        api.take("zoo:failed", json!({"once": "x", "owner": hostile, "note": hostile})).await;
+    api.finish(&failed, Some("failed")).await.ok();
+    api.finish(&api.take("zoo:overdue", json!({"once": "x", "due_ms": 1})).await, Some("done"))
+        .await
+        .ok();
+
     let mut browser = Host::local().command(project_file("target/tools/bin/python"));
     browser.args([&project_file("tests/browser/console.py"), &server.url, "sesame", hostile]);
     Process::run(browser).await.with(0);
     assert_eq!(api.status(hostile).await["holders"][0]["state"], "revoked");
+    assert_eq!(api.runs(report, "outcome").await, json!(["cancelled", "done"]));
 }

@@ -76,14 +76,22 @@ impl TryFrom<String> for Prefix {
 
 #[derive(Debug)]
 pub struct Key {
-    pub name: String,
+    pub name: Name,
     pub role: Role,
     pub prefixes: Vec<Prefix>,
+    pub is_anonymous: bool,
 }
 
 impl Key {
-    pub fn admin(name: &str) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), role: Role::Admin, prefixes: vec![Prefix("*".into())] })
+    pub fn admin(is_anonymous: bool) -> Arc<Self> {
+        let name = if is_anonymous { "anonymous" } else { "admin" };
+        let name = name.parse().expect("it is a valid name");
+        Arc::new(Self { name, role: Role::Admin, prefixes: vec![Prefix("*".into())], is_anonymous })
+    }
+
+    /// What others see of it. None on a server without keys.
+    pub fn label(&self) -> Option<Name> {
+        (!self.is_anonymous).then(|| self.name.clone())
     }
 
     pub fn has_role(&self, needed: Role) -> Result<(), Problem> {

@@ -49,7 +49,7 @@ pub struct Keyring {
 
 impl Keyring {
     pub fn of_admin(secret: &str) -> Self {
-        Self { file: None, keys: RwLock::new([(hash(secret), Key::admin("admin"))].into()) }
+        Self { file: None, keys: RwLock::new([(hash(secret), Key::admin(false))].into()) }
     }
 
     pub fn load(file: PathBuf) -> Result<Self, String> {
@@ -98,9 +98,12 @@ fn add(keys: &mut Keys, names: &mut HashSet<Name>, entry: KeyEntry) -> Result<()
         "`sha256` is that of an empty secret, perhaps from an unset variable"
     } else if prefixes.is_empty() {
         "`prefixes` is empty: write [\"*\"] for every lock"
-    } else if !names.insert(checked) {
+    } else if !names.insert(checked.clone()) {
         "an earlier key has the same `name`"
-    } else if keys.insert(digest, Arc::new(Key { name, role, prefixes })).is_some() {
+    } else if keys
+        .insert(digest, Arc::new(Key { name: checked, role, prefixes, is_anonymous: false }))
+        .is_some()
+    {
         "an earlier key has the same `sha256`"
     } else {
         return Ok(());

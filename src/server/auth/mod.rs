@@ -24,7 +24,7 @@ pub enum Access {
 
 impl Access {
     pub fn open(hosts: Vec<String>) -> Self {
-        Self::Open { anyone: Key::admin("anonymous"), hosts }
+        Self::Open { anyone: Key::admin(true), hosts }
     }
 
     pub(super) fn identify(&self, headers: &HeaderMap) -> Result<Arc<Key>, Problem> {

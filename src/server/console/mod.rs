@@ -1,4 +1,4 @@
-//! The console: three static files that call the same API as any client.
+//! The console: static files that call the same API as any client.
 
 use axum::{Router, http::header, routing::get};
 
@@ -8,14 +8,23 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
     img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'";
 
-const FILES: [(&str, &str, &str); 3] = [
-    ("/", "text/html; charset=utf-8", include_str!("index.html")),
-    ("/console.css", "text/css; charset=utf-8", include_str!("console.css")),
-    ("/console.js", "text/javascript; charset=utf-8", include_str!("console.js")),
-];
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+
+fn page(path: &'static str, content: &str) -> (&'static str, &'static str, &'static str) {
+    let text = include_str!("frame.html").replace("<!-- page -->", content);
+    (path, "text/html; charset=utf-8", text.leak())
+}
 
 pub(super) fn router() -> Router<&'static App> {
-    FILES.into_iter().fold(Router::new(), |router, (path, kind, text)| {
+    let files = [
+        page("/", include_str!("locks.html")),
+        page("/jobs", include_str!("jobs.html")),
+        ("/console.css", "text/css; charset=utf-8", include_str!("console.css")),
+        ("/page.js", SCRIPT, include_str!("page.js")),
+        ("/locks.js", SCRIPT, include_str!("locks.js")),
+        ("/jobs.js", SCRIPT, include_str!("jobs.js")),
+    ];
+    files.into_iter().fold(Router::new(), |router, (path, kind, text)| {
         let headers = [
             (header::CONTENT_TYPE, kind),
             (header::CONTENT_SECURITY_POLICY, POLICY),

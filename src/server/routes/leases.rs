@@ -19,15 +19,16 @@ use crate::{
     params(LockPath), request_body = Option<AcquireRequest>,
     responses(
         (status = 200, description = "The lease is yours.", body = Lease),
-        (status = 409, description = "`held`: the lock is taken, or others are in line. `already_done`: the once ID is done."),
+        (status = 409, description = "`held`: the lock is taken, or others are in line. `already_done`: the once ID is done or cancelled. `attempts_spent`: it has had its `attempts`. `paused`: the job is paused."),
         (status = 410, description = "`lease_lost`: the token was revoked, or released while it waited."),
     ),
 )]
 pub async fn acquire(State(app): Shared, lock: Permitted<ToLock>, body: Posted) -> Answer<Lease> {
     let received = Instant::now();
-    let request =
+    let mut request =
         AcquireRequest::read(&body.fields()?, app.max_ttl_ms)?.settle(lock.name, app.max_ttl_ms)?;
     drop(body);
+    request.claim.key = lock.key.label();
     let grant = app.service.acquire(&request, received).await??;
     app.metrics.wait_seconds.observe(received.elapsed().as_secs_f64());
     Ok(Json(Lease::new(&request.claim.name, request.claim.token, grant)))
@@ -45,8 +46,8 @@ pub async fn acquire(State(app): Shared, lock: Permitted<ToLock>, body: Posted) 
     ),
 )]
 pub async fn renew(State(app): Shared, lock: Permitted<ToLock>, body: Posted) -> Answer<Lease> {
-    let RenewRequest { token, ttl_ms } = RenewRequest::read(&body.fields()?, app.max_ttl_ms)?;
-    let grant = app.service.renew(&lock.name, &token, ttl_ms).await?;
+    let RenewRequest { token, ttl_ms, note } = RenewRequest::read(&body.fields()?, app.max_ttl_ms)?;
+    let grant = app.service.renew(&lock.name, &token, ttl_ms, note.as_ref()).await?;
     Ok(Json(Lease::new(&lock.name, token, grant.ok_or_else(Problem::lease_lost)?)))
 }
 
@@ -67,8 +68,8 @@ pub async fn release(
     lock: Permitted<ToLock>,
     body: Posted,
 ) -> Answer<Released> {
-    let ReleaseRequest { token, outcome } = ReleaseRequest::read(&body.fields()?)?;
-    let released = app.service.release(&lock.name, &token, outcome).await??;
+    let ReleaseRequest { token, outcome, note } = ReleaseRequest::read(&body.fields()?)?;
+    let released = app.service.release(&lock.name, &token, outcome, note.as_ref()).await??;
     app.metrics.hold_seconds.observe(released.held_ms as f64 / 1000.0);
     Ok(Json(Released::new(&lock.name, released)))
 }

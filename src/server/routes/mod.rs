@@ -1,9 +1,11 @@
 //! The routes. One registration gives both a route and its OpenAPI entry.
 
+mod jobs;
 mod leases;
 mod once;
 mod probes;
 mod servers;
+mod several;
 mod status;
 
 use axum::{Router, extract::State, response::Response, routing::get};
@@ -46,6 +48,15 @@ fn api() -> Vec<Route> {
         routes!(leases::revoke),
         routes!(once::get_once),
         routes!(once::forget_once),
+        routes!(several::acquire_all),
+        routes!(several::renew_all),
+        routes!(several::release_all),
+        routes!(jobs::list_runs),
+        routes!(jobs::list_jobs),
+        routes!(jobs::cancel),
+        routes!(jobs::pause),
+        routes!(jobs::resume),
+        routes!(jobs::retire),
         routes!(servers::list_servers),
     ]
 }

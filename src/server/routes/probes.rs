@@ -4,7 +4,10 @@ use axum::{Json, extract::State, http::header, response::IntoResponse};
 use prometheus_client::encoding::prometheus_text;
 
 use super::{Answer, Shared};
-use crate::wire::{Code, Problem, Readiness};
+use crate::{
+    metrics::InState,
+    wire::{Code, Problem, Readiness},
+};
 
 /// See that the process lives
 #[utoipa::path(
@@ -51,5 +54,8 @@ pub async fn metrics(State(app): Shared) -> impl IntoResponse {
     metrics.store_up.set(health.is_some().into());
     metrics.store_warnings.set(health.as_ref().map_or(0, |health| health.warnings.len() as i64));
     metrics.recovering.set(health.is_some_and(|health| !health.pause.left.is_zero()).into());
+    for (state, count) in app.service.job_counts() {
+        metrics.jobs.get_or_create(&InState { state: state.as_str() }).set(count as i64);
+    }
     ([(header::CONTENT_TYPE, prometheus_text::CONTENT_TYPE)], metrics.render())
 }

@@ -41,6 +41,6 @@ pub async fn list_locks(State(app): Shared, Caller(key): Caller, uri: Uri) -> An
     let query = ListQuery::read(&query(&uri))?;
     let prefixes = key.visible(query.prefix.as_deref().unwrap_or(""));
     let page = app.service.list(&prefixes, query.after()?, query.page_size()).await?;
-    let locks = page.locks.into_iter().map(|(name, status)| LockStatus::new(&name, status));
+    let locks = page.items.into_iter().map(|(name, status)| LockStatus::new(&name, status));
     Ok(Json(LockList { locks: locks.collect(), next_cursor: page.last.as_ref().map(cursor_of) }))
 }

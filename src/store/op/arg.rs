@@ -3,7 +3,7 @@
 
 use rmp::encode;
 
-use crate::lock::{Name, OnceId, Outcome, Owner};
+use crate::lock::{Name, Note, OnceId, Outcome, Owner};
 
 const FITS: &str = "a Vec takes any bytes";
 
@@ -61,7 +61,7 @@ macro_rules! as_text {
     )*};
 }
 
-as_text!(Name, OnceId, Owner, Outcome);
+as_text!(Name, Note, OnceId, Owner, Outcome);
 
 impl<T: Arg> Arg for [T] {
     fn write(&self, out: &mut Vec<u8>) {

@@ -4,17 +4,26 @@ use serde::Deserialize;
 use serde_bytes::ByteArray;
 
 use super::{Done, operation};
-use crate::lock::{DoneMark, Grant, Holder, OnceId, Outcome, Owner, Released, Status, TokenId};
+use crate::lock::{
+    DoneMark, Grant, Holder, JobPause, Name, Note, OnceId, Outcome, Owner, Released, Run, Status,
+    TokenId,
+};
 
 operation!("acquire", Grant, Client, Acquire<'a> {
     token: TokenId,
     ttl: u64,
+    first_ttl: Option<u64>,
+    note: Option<&'a Note>,
+    key: Option<&'a Name>,
     owner: Option<&'a Owner>,
     /// None for an exclusive lease.
     max_holders: Option<u64>,
     min_hold: Option<u64>,
     once: Option<&'a OnceId>,
     remember: Option<u64>,
+    attempts: Option<u64>,
+    retry_delay: Option<u64>,
+    due: Option<u64>,
     /// How long a refused caller keeps its place. None gives it up.
     stay: Option<u64>,
     /// Tells apart the requests that share a token.
@@ -32,21 +41,27 @@ pub enum Acquired {
     Lost,
     SharedToken,
     AlreadyDone(DoneMark),
+    AttemptsSpent(Run),
+    JobPaused(JobPause),
     TooManyHolders,
-    /// First in line, and blocked for so long.
+    /// In line, and to try again after so long.
     AtHead(u64),
     Queued,
     Held {
         blocked: u64,
+        delay: u64,
         holders: Vec<Holder>,
         waiting: u64,
     },
 }
 
-operation!("renew", Urgent, Client, Renew {
+operation!("renew", Urgent, Client, Renew<'a> {
     token: TokenId,
     /// None for the length asked for at acquire.
     ttl: Option<u64>,
+    note: Option<&'a Note>,
+    /// It belongs to a grant that has yet to be reported.
+    unreported: bool,
 } -> Renewed);
 
 #[derive(Debug, Deserialize)]
@@ -56,7 +71,11 @@ pub enum Renewed {
     Lost,
 }
 
-operation!("release", Urgent, Client, Release { token: TokenId, outcome: Option<Outcome> } -> Ended);
+operation!("release", Urgent, Client, Release<'a> {
+    token: TokenId,
+    outcome: Option<Outcome>,
+    note: Option<&'a Note>,
+} -> Ended);
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -2,13 +2,14 @@
 //! type that refuses whatever it does not know.
 
 mod arg;
+mod jobs;
 mod locks;
 mod recovery;
 mod upkeep;
 
 use serde::{Deserialize, de::DeserializeOwned};
 
-pub use self::{arg::Arg, locks::*, recovery::*, upkeep::*};
+pub use self::{arg::Arg, jobs::*, locks::*, recovery::*, upkeep::*};
 
 pub trait Operation: Arg {
     type Reply: DeserializeOwned;

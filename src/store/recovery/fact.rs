@@ -1,11 +1,12 @@
 //! What `lua/lib/facts.lua` tells, and the entries of the log.
 
-/// A lease, a minimum hold or a done mark. Keys sort by fence.
+/// A lease, a minimum hold, a done mark, a tally of attempts or a pause. Keys sort by fence.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key(u64);
 
 const KIND_BITS: u32 = 8;
 const MARK: u64 = 3;
+const TALLY: u64 = 4;
 
 impl Key {
     pub fn fence(self) -> u64 {
@@ -18,6 +19,11 @@ impl Key {
 
     pub fn is_lease(self) -> bool {
         self.kind() < MARK
+    }
+
+    /// Every run ends one of these, so their endings cannot all be kept.
+    pub fn ends_often(self) -> bool {
+        self.is_lease() || self.kind() == TALLY
     }
 }
 

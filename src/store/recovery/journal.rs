@@ -97,11 +97,12 @@ impl Journal {
     fn keep(&mut self, key: Key, entry: Entry) {
         self.soonest_end_ms = self.soonest_end_ms.min(entry.ends_ms);
         let limits = &self.limits;
-        if entry.has_ended() && key.is_lease() {
+        if entry.has_ended() && key.ends_often() {
             if self.entries.remove(&key).is_some() {
                 limits.entries.fetch_sub(1, Relaxed);
             }
-            self.keep_ending(key, Entry { record: Box::default(), ..entry });
+            let record = if key.is_lease() { Box::default() } else { entry.record };
+            self.keep_ending(key, Entry { record, ..entry });
         } else if limits.entries.load(Relaxed) < limits.max_entries
             || self.entries.contains_key(&key)
         {

@@ -146,6 +146,10 @@ impl Recovery {
         }
     }
 
+    pub fn hears_release_1(&self, bucket: usize) -> bool {
+        self.standing(bucket).hears_release_1()
+    }
+
     /// Redis has refused this stamp.
     pub fn distrust(&self, bucket: usize, stamp: Stamp) {
         self.standing(bucket).stamp.take_if(|known| *known == stamp);

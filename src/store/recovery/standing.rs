@@ -145,6 +145,14 @@ impl Standing {
         self.names.iter().any(|name| name.0 == RELEASE_1)
     }
 
+    /// One that runs answers a probe within this time, though it stays on the roll for longer.
+    pub fn hears_release_1(&self) -> bool {
+        const PROBED_MS: u64 = 6_000;
+        let is_recent =
+            |name: &RollName| self.pause().is_some() || name.2 + PROBED_MS > self.read_at;
+        self.names.iter().any(|name| name.0 == RELEASE_1 && is_recent(name))
+    }
+
     /// Takes in the reply to a signature that was sent at `sent`.
     pub fn signed(&mut self, reply: Signed, process: Process, sent: Instant) -> News {
         let (now, mut news) = (Instant::now(), News::default());

@@ -10,6 +10,11 @@ macro_rules! on_every_store {
             on_every_store!(@ $name: memory Memory, redis Single, sentinel Sentinel, cluster Cluster, beside_release_1 Mixed);
         }
     )*};
+    (after release 1: $($name:ident),* $(,)?) => {$(
+        mod $name {
+            on_every_store!(@ $name: memory Memory, redis Single, sentinel Sentinel, cluster Cluster);
+        }
+    )*};
     (@ $name:ident: $($test:ident $kind:ident),*) => {$(
         #[tokio::test]
         async fn $test() {
@@ -19,10 +24,12 @@ macro_rules! on_every_store {
     )*};
 }
 
+mod jobs;
 mod leases;
 mod line;
 mod once;
 mod seeing;
+mod several;
 mod shared;
 
 pub enum Kind {
@@ -64,12 +71,8 @@ impl Fleet {
                 (cluster.url(), "", Box::new(cluster))
             }
         };
-        Self {
-            servers: vec![
-                Server::on_redis(&url, flags).await,
-                Server::on_redis(&url, &format!("{flags} --threads 2")).await,
-            ],
-            _store,
-        }
+        let threaded = format!("{flags} --threads 2");
+        let (a, b) = tokio::join!(Server::on_redis(&url, flags), Server::on_redis(&url, &threaded));
+        Self { servers: vec![a, b], _store }
     }
 }

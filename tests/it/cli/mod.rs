@@ -1,8 +1,14 @@
 //! The command line, against the real binary and real processes.
 
 mod commands;
+mod descendants;
+mod environment;
+mod jobs;
+mod nesting;
+mod repeat;
 mod run;
 mod run_once;
+mod schedules;
 mod signals;
 mod stopping;
 mod terminal;
@@ -23,6 +29,13 @@ async fn served() -> (Redis, Server) {
 fn run(url: &str, flags: &str, script: &str) -> Command {
     let mut command = leasehold(&format!("run --url {url} {flags} -- sh -c"));
     command.arg(script);
+    command
+}
+
+/// The same for the job `job`, with `--repeat`.
+fn repeat(url: &str, schedule: &str, flags: &str, script: &str) -> Command {
+    let mut command = leasehold(&format!("run --url {url} --repeat --tz UTC {flags} --schedule"));
+    command.args([schedule, "job", "--", "sh", "-c", script]);
     command
 }
 

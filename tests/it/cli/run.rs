@@ -67,7 +67,7 @@ async fn each_refusal_has_its_exit_status_and_runs_nothing() {
 #[tokio::test]
 async fn a_pause_is_69_unless_the_wait_outlasts_it() {
     let redis = Redis::start("").await;
-    let server = Server::on_redis(&redis.url(), "--recovery-grace 8s").await;
+    let server = Server::on_redis(&redis.url(), "--min-pause 8s").await;
     redis.tell("FLUSHALL");
     Process::run(run(&server.url, "job", "true")).await.complains(69, "may have lost leases");
     Process::run(run(&server.url, "--wait 1m job", "true")).await.with(0);

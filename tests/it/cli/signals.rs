@@ -42,7 +42,8 @@ async fn a_signal_while_running_reaches_the_command_which_keeps_the_lock_until_i
         assert_eq!(server.status("job").await["held"], true);
         std::fs::write(go, "").unwrap();
         job.ended().await.with(0);
-        server.get("/v1/locks/job/once/x").await.is("not_found");
+        let run = server.get("/v1/locks/job/runs").await.ok()["runs"][0].clone();
+        assert_eq!(run["outcome"], if signal == SIGUSR1 { "done" } else { "failed" });
     }
 }
 

@@ -130,6 +130,17 @@ fn once() {
 }
 
 #[test]
+fn attempts() {
+    let attempt = |n| Turn {
+        once: Some("x".into()),
+        remember_ms: 1,
+        ..turn([(20 * n, TAKE, lease(n, 20 * n + 5))])
+    };
+    assert_eq!(verdict(&of([1, 2].map(attempt))), [""; 0]);
+    assert_eq!(verdict(&of([1, 2, 3].map(attempt))), ["Attempts"]);
+}
+
+#[test]
 fn no_guessing() {
     for answer in [Held(vec![]), AlreadyDone, Unexpected("204".into())] {
         assert_eq!(verdict(&of([turn([(0, TAKE, answer)])])), ["No guessing"]);

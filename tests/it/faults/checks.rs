@@ -3,20 +3,21 @@
 use std::collections::HashMap;
 
 use super::{
-    clients::KEEP_PLACE_MS,
+    clients::{ATTEMPTS, KEEP_PLACE_MS},
     history::{Action, Answer, Call, History, Loss, Turn},
 };
 
 type Verdict = Result<(), String>;
 type Check = fn(&History) -> Verdict;
 
-const CHECKS: [(&str, Check); 10] = [
+const CHECKS: [(&str, Check); 11] = [
     ("Exclusion", exclusion),
     ("Ownership", ownership),
     ("Fence", fence),
     ("Safe retry", safe_retry),
     ("Order", order),
     ("Once", once),
+    ("Attempts", attempts),
     ("Memory", memory),
     ("No guessing", no_guessing),
     ("No leaks", no_leaks),
@@ -205,6 +206,25 @@ fn once(history: &History) -> Verdict {
             };
             if let Some(second) = turns.iter().find(|turn| turn.leases().any(again)) {
                 return Err(format!("{second:?} ran after {first:?}"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn attempts(history: &History) -> Verdict {
+    for turns in occasions(history).values() {
+        let mut grants: Vec<_> =
+            turns.iter().filter_map(|turn| Some((turn.leases().next()?, turn))).collect();
+        grants.sort_by_key(|((_, fence, _), _)| *fence);
+        for row in grants.windows(ATTEMPTS + 1) {
+            let (earlier, ((last, ..), turn)) = (&row[..ATTEMPTS], row[ATTEMPTS]);
+            // A done mark takes the place of the count, so it must be remembered too.
+            let is_remembered = |call: &Call| {
+                last.received < history.forgotten_at(call).min(call.sent + 1000 * turn.remember_ms)
+            };
+            if earlier.iter().all(|(_, turn)| turn.calls.iter().all(is_remembered)) {
+                return Err(format!("{row:?}"));
             }
         }
     }

@@ -16,6 +16,7 @@ use super::history::{Action, Answer, Call, Turn};
 
 pub const TTL_MS: u64 = 1_000;
 pub const KEEP_PLACE_MS: u64 = 2_000;
+pub const ATTEMPTS: usize = 2;
 const WAIT_MS: u64 = 500;
 const TIMEOUT: Duration = Duration::from_millis(1_500);
 /// How long every client has to be granted something, once all faults have healed.
@@ -29,6 +30,7 @@ pub trait Servers: Send + Sync + 'static {
     /// Microseconds on the history's clock.
     fn now(&self) -> u64;
 
+    /// An empty `lock` means the routes for several.
     fn post(
         self: Arc<Self>,
         server: usize,
@@ -81,6 +83,7 @@ impl<S: Servers> Crowd<S> {
             misses: 0,
             token: String::new(),
             turn: Turn::default(),
+            also: None,
         };
         let clients = (0..count).map(|number| client(number).run()).collect();
         Self { servers, shared, clients }
@@ -119,6 +122,8 @@ struct Client<S> {
     misses: usize,
     token: String,
     turn: Turn,
+    /// The second lock of a request for several.
+    also: Option<Turn>,
 }
 
 impl<S: Servers> Client<S> {
@@ -131,6 +136,7 @@ impl<S: Servers> Client<S> {
                 None => self.work().await,
             }
             turns.push(std::mem::take(&mut self.turn));
+            turns.extend(self.also.take());
             pause(self.random.u64(..=self.workload.pace_ms)).await;
         }
         turns
@@ -150,7 +156,7 @@ impl<S: Servers> Client<S> {
     async fn work(&mut self) {
         let mut terms = json!({"ttl_ms": TTL_MS});
         let (mut hold_ms, mut waits) = (self.random.u64(..5), self.chance(60));
-        let lock = match self.random.u8(..11) {
+        let lock = match self.random.u8(..12) {
             0 => "mutex",
             1 | 8 => {
                 // Nearly always held, so that any loss finds a lease to lose.
@@ -167,6 +173,13 @@ impl<S: Servers> Client<S> {
                 &format!("long-{}", self.servers.now() / 2_000 / self.workload.long_hold_ms)
             }
             2 => "table",
+            11 => {
+                // Each lock gets a turn of its own in the history.
+                let mut names = ["mutex", "table", "pair"];
+                self.random.shuffle(&mut names);
+                self.also = Some(Turn { lock: names[1].into(), ..Turn::default() });
+                names[0]
+            }
             3 => {
                 (self.turn.max_holders, terms["mode"]) = (Some(usize::MAX), json!("shared"));
                 "table"
@@ -180,6 +193,7 @@ impl<S: Servers> Client<S> {
                 let tick = self.servers.now() / 1000 / (100 + self.workload.pace_ms);
                 self.turn.once = Some(tick.saturating_sub(self.random.u64(..40)).to_string());
                 self.turn.remember_ms = self.workload.long_ms;
+                terms["attempts"] = json!(ATTEMPTS);
                 (terms["once"], terms["remember_ms"]) =
                     (json!(self.turn.once), json!(self.turn.remember_ms));
                 "job"
@@ -200,7 +214,8 @@ impl<S: Servers> Client<S> {
     /// A waiter first parks, which proves when it was in line.
     async fn acquire(&mut self, terms: &Value, waits: bool) -> bool {
         for tried in 0..3 {
-            let (mut body, keeps_place) = (terms.clone(), waits && tried < 2);
+            let (mut body, keeps_place) =
+                (terms.clone(), waits && tried < 2 && self.also.is_none());
             body["keep_place_ms"] = json!(if keeps_place { KEEP_PLACE_MS } else { 0 });
             body["wait_ms"] = json!(if waits && tried > 0 { WAIT_MS } else { 0 });
             match self.call(Action::Acquire { keeps_place }, body).await {
@@ -257,28 +272,50 @@ impl<S: Servers> Client<S> {
         let is_probe = self.number < self.workload.probes.len();
         let spread = if is_probe { self.number } else { self.random.usize(..3) };
         let (server, sent) = ((spread + self.misses) % 3, self.servers.now());
-        let post = Arc::clone(&self.servers).post(server, self.turn.lock.clone(), route, body);
-        let (status, json) = timeout(TIMEOUT, post).await.ok().flatten().unwrap_or_default();
-        let number = |field: &str| json[field].as_u64().unwrap();
-        let answer = match (status, json["code"].as_str()) {
-            (200, _) if route == "release" => Answer::Released,
-            (200, _) if json["token"] == self.token => {
-                self.shared.granted_at[self.number].store(sent, SeqCst);
-                let until = sent + 1000 * (number("waited_ms") + number("ttl_ms"));
-                Answer::Lease { fence: number("fence"), until }
-            }
-            (409, Some("held")) => {
-                let holders = json["holders"].as_array().into_iter().flatten();
-                Answer::Held(holders.filter_map(|holder| holder["fence"].as_u64()).collect())
-            }
-            (409, Some("already_done")) => Answer::AlreadyDone,
-            (410, _) => Answer::Lost,
-            (0 | 503, _) => Answer::Unknown,
-            _ => Answer::Unexpected(json.to_string()),
-        };
-        self.misses += usize::from(answer == Answer::Unknown);
+        let mut lock = self.turn.lock.clone();
+        if let Some(also) = &self.also {
+            body["names"] = json!([std::mem::take(&mut lock), also.lock]);
+            body.as_object_mut()
+                .unwrap()
+                .retain(|field, _| !["keep_place_ms", "outcome"].contains(&&**field));
+        }
+        let post = Arc::clone(&self.servers).post(server, lock, route, body);
+        let reply = timeout(TIMEOUT, post).await.ok().flatten().unwrap_or_default();
         let received = self.servers.now();
-        self.turn.calls.push(Call { action, server, sent, received, answer: answer.clone() });
+        for turn in self.also.iter_mut().chain([&mut self.turn]) {
+            let answer = read(&reply, &turn.lock, &self.token, sent);
+            turn.calls.push(Call { action, server, sent, received, answer });
+        }
+        let answer = self.turn.calls.last().unwrap().answer.clone();
+        if matches!(answer, Answer::Lease { .. }) {
+            self.shared.granted_at[self.number].store(sent, SeqCst);
+        }
+        self.misses += usize::from(answer == Answer::Unknown);
         answer
+    }
+}
+
+/// What a reply says of one lock.
+fn read((status, json): &Reply, lock: &str, token: &str, sent: u64) -> Answer {
+    let number = |json: &Value, field: &str| json[field].as_u64().unwrap();
+    let among = |field: &str| json[field].as_array().into_iter().flatten();
+    let is_about_another = json["name"].as_str().is_some_and(|name| name != lock);
+    match (status, json["code"].as_str()) {
+        (200, _) if among("lost").any(|name| name == lock) => Answer::Lost,
+        (200, _) if json["held_ms"].is_u64() || json["released"].is_array() => Answer::Released,
+        (200, _) if json["token"] == token => {
+            let lease = among("leases").find(|lease| lease["name"] == lock).unwrap_or(json);
+            let until = sent + 1000 * (number(json, "waited_ms") + number(json, "ttl_ms"));
+            Answer::Lease { fence: number(lease, "fence"), until }
+        }
+        (409 | 410, _) if is_about_another => Answer::Unknown,
+        (409, Some("held")) => {
+            Answer::Held(among("holders").map(|holder| number(holder, "fence")).collect())
+        }
+        (409, Some("already_done")) => Answer::AlreadyDone,
+        (409, Some("attempts_spent")) => Answer::Spent,
+        (410, _) => Answer::Lost,
+        (0 | 503, _) => Answer::Unknown,
+        _ => Answer::Unexpected(json.to_string()),
     }
 }

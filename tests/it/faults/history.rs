@@ -20,6 +20,7 @@ pub enum Answer {
     /// With the fences of the holders that it shows.
     Held(Vec<u64>),
     AlreadyDone,
+    Spent,
     Lost,
     /// An outage, a pause or no reply. It may have taken effect.
     Unknown,

@@ -42,9 +42,13 @@ impl Reported {
         for once in ["done", "forgotten"] {
             first.finish(&take("job", json!({"once": once})).await, Some("done")).await.ok();
         }
-        let forget =
-            second.request(reqwest::Method::DELETE, &format!("/v1/locks/{job}/once/forgotten"));
-        assert_eq!(Reply::to(forget).await.status, 204);
+        second.delete(&format!("/v1/locks/{job}/once/forgotten")).await;
+        first.finish(&take("job", json!({"once": "failed"})).await, Some("failed")).await.ok();
+        second.steer(&job, "cancel", json!({"once": "cancelled"})).await.ok();
+        for state in ["paused", "resumed"] {
+            first.steer(&format!("{job}-{state}"), "pause", json!({})).await.ok();
+        }
+        second.steer(&format!("{job}-resumed"), "resume", json!({})).await.ok();
         Self { leases, released, revoked, job }
     }
 
@@ -64,11 +68,17 @@ impl Reported {
         answered(async || server.renew(&self.revoked).await).await.is("lease_lost");
         let next = acquire(&self.released).await.ok();
         assert!(number(&next["fence"]) > number(&self.released["fence"]));
-        let run = async |once| {
-            answered(async || server.acquire(&self.job, json!({"once": once})).await).await
+        let run = async |suffix: &str, once: &str| {
+            let (job, terms) =
+                (format!("{}{suffix}", self.job), json!({"once": once, "attempts": 1}));
+            answered(async || server.acquire(&job, terms.clone()).await).await
         };
-        run("done").await.is("already_done");
-        run("forgotten").await.ok();
+        run("", "done").await.is("already_done");
+        run("", "cancelled").await.is("already_done");
+        run("", "failed").await.is("attempts_spent");
+        run("", "forgotten").await.ok();
+        run("-paused", "x").await.is("paused");
+        run("-resumed", "x").await.ok();
     }
 }
 

@@ -55,7 +55,12 @@ impl Servers for OverHttp {
         route: &'static str,
         body: Value,
     ) -> Option<clients::Reply> {
-        let reply = self.apis[server].post(&lock, route, body).await;
+        let api = &self.apis[server];
+        let reply = if lock.is_empty() {
+            api.multi(route, body).await
+        } else {
+            api.post(&lock, route, body).await
+        };
         Some((reply.status, reply.json))
     }
 }

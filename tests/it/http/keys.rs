@@ -40,9 +40,10 @@ async fn every_route_in_the_document_checks_key_role_and_prefix() {
                     assert_eq!(send(&server, "").await.status, 200);
                     continue;
                 }
-                "getLock" | "listLocks" | "getOnce" => 0,
-                "acquire" | "renew" | "release" => 1,
-                "revoke" | "forgetOnce" => 2,
+                "getLock" | "listLocks" | "getOnce" | "listRuns" | "listJobs" => 0,
+                "acquire" | "renew" | "release" | "acquireAll" | "renewAll" | "releaseAll" => 1,
+                "revoke" | "forgetOnce" | "listServers" => 2,
+                "cancelRun" | "pauseJob" | "resumeJob" | "retireJob" => 2,
                 new => panic!("say which role {new} needs"),
             };
             assert_eq!(
@@ -91,6 +92,13 @@ async fn a_list_shows_only_what_its_key_may_read() {
     assert_eq!(pages("").await, json!(["a:1", "a:x:2", "c:4"]));
     assert_eq!(pages("c").await, json!(["c:4"]));
     assert_eq!(pages("b:").await, json!([null]));
+
+    for name in ["a:job", "b:job"] {
+        admin.take(name, json!({"once": "x"})).await;
+    }
+    let jobs = reader.get("/v1/jobs").await.ok()["jobs"].clone();
+    assert_eq!((jobs.as_array().unwrap().len(), &jobs[0]["name"]), (1, &json!("a:job")));
+    assert_eq!(reader.status("a:1").await["holders"][0]["key"], "ops");
 
     admin.post("b:3", "revoke", json!({})).await.ok();
     Reply::to(admin.request(Method::DELETE, "/v1/locks/d:5/once/x")).await;
@@ -142,4 +150,13 @@ async fn the_first_format_of_the_file_opens() {
         ended.complains(2, cause);
         assert!(!ended.stderr.contains("hunter2"));
     }
+}
+
+#[tokio::test]
+async fn a_request_for_several_locks_needs_the_key_for_each() {
+    let (secret, entry) = keygen("--prefix team:").await;
+    let (server, _file) = server_with(&entry).await;
+    let (api, names) = (server.with_key(&secret), json!({"names": ["team:a", "zoo:b"]}));
+    assert_eq!(api.multi("acquire", names).await.is("forbidden").json["name"], "zoo:b");
+    assert_eq!(api.status("team:a").await["held"], false);
 }

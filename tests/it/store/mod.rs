@@ -10,3 +10,4 @@ mod recovery;
 mod released;
 mod servers;
 mod sharding;
+mod transfers;

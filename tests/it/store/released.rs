@@ -30,7 +30,7 @@ async fn shell(script: &str, url: &str, path: &str) -> process::Ended {
 }
 
 #[tokio::test]
-async fn the_readmes_curl_lines_and_crontab_line_work_across_both_releases() {
+async fn the_readmes_curl_lines_and_release_1s_crontab_line_work_across_both_releases() {
     let redis = Redis::start("").await;
     let servers = [
         Server::released_on_redis(&redis.url(), "").await,
@@ -45,12 +45,11 @@ async fn the_readmes_curl_lines_and_crontab_line_work_across_both_releases() {
     }
 
     // Each release's client, through each release's server.
-    let line = readme_block("0 3 * * *");
-    let job = line.splitn(6, ' ').last().unwrap().replace("/usr/local/bin/report", "echo ran");
+    let job = "leasehold run --once-per 1d nightly-report -- echo ran";
     let host = async |(binary, server): (&str, &Server)| {
         let folder = tempfile::tempdir().unwrap();
         symlink(binary, folder.path().join("leasehold")).unwrap();
-        shell(&job, &server.url, folder.path().to_str().unwrap()).await.with(0).to_owned()
+        shell(job, &server.url, folder.path().to_str().unwrap()).await.with(0).to_owned()
     };
     let hosts = [BINARY, RELEASED]
         .into_iter()
@@ -129,4 +128,46 @@ async fn a_failover_in_the_middle_of_an_upgrade_keeps_both_releases_promises() {
     drop(old);
     let has_left = async || new.metric("leasehold_release_1_present").await == 0.0;
     eventually("the old server has left the roll", has_left).await;
+}
+
+#[tokio::test]
+async fn what_release_1_would_get_wrong_is_refused_until_it_has_gone() {
+    let redis = Redis::start("").await;
+    let old = Server::released_on_redis(&redis.url(), "").await;
+    let new = Server::on_redis(&redis.url(), "").await;
+    for (field, value) in [
+        ("attempts", json!(1)),
+        ("retry_delay_ms", json!(1)),
+        ("due_ms", json!(1)),
+        ("note", json!("x")),
+    ] {
+        new.acquire("job", json!({"once": "x", field: value}))
+            .await
+            .is("invalid_request")
+            .says("release 1");
+    }
+    for action in ["cancel", "pause"] {
+        new.steer("job", action, json!({})).await.is("invalid_request").says("release 1");
+    }
+    old.finish(&new.take("job", json!({"once": "x"})).await, Some("done")).await.ok();
+    assert_eq!(new.runs("job", "outcome").await, json!(["done"]));
+    Process::run(old.cli("run --once y job -- false")).await.with(1);
+    assert_eq!(old.status("job").await["held"], false);
+
+    drop(old);
+    eventually("it is allowed", async || new.steer("job", "pause", json!({})).await.status == 200)
+        .await;
+}
+
+#[tokio::test]
+async fn the_readmes_crontab_line_works_under_crons_own_path() {
+    let server = Server::start("").await;
+    let line = readme_block("0 3 * * *  /");
+    let job = line.lines().last().unwrap().splitn(6, ' ').last().unwrap();
+    let job = job
+        .replace("/usr/local/bin/report", "echo ran")
+        .replace("/usr/local/bin/leasehold", BINARY);
+    for expected in ["ran\n", ""] {
+        assert_eq!(shell(&job, &server.url, "/bin").await.with(0), expected);
+    }
 }

@@ -56,6 +56,29 @@ impl Api {
             .await
     }
 
+    pub async fn multi(&self, action: &str, body: Value) -> Reply {
+        Reply::to(self.request(Method::POST, &format!("/v1/multi/{action}")).json(&body)).await
+    }
+
+    pub async fn steer(&self, job: &str, action: &str, body: Value) -> Reply {
+        Reply::to(self.request(Method::POST, &format!("/v1/jobs/{job}/{action}")).json(&body)).await
+    }
+
+    pub async fn delete(&self, path: &str) {
+        assert_eq!(Reply::to(self.request(Method::DELETE, path)).await.status, 204);
+    }
+
+    /// One field of each run, newest first.
+    pub async fn runs(&self, job: &str, field: &str) -> Value {
+        let list = self.get(&format!("{}/runs", lock_path(job))).await.ok();
+        list["runs"].as_array().unwrap().iter().map(|run| run[field].clone()).collect()
+    }
+
+    /// Null if it is not listed.
+    pub async fn job(&self, name: &str) -> Value {
+        self.get(&format!("/v1/jobs?prefix={name}")).await.ok()["jobs"][0].clone()
+    }
+
     pub async fn acquire(&self, name: &str, body: Value) -> Reply {
         self.post(name, "acquire", body).await
     }
@@ -150,7 +173,7 @@ impl Reply {
             "forbidden" => 403,
             "not_found" => 404,
             "method_not_allowed" => 405,
-            "held" | "already_done" => 409,
+            "held" | "already_done" | "attempts_spent" | "paused" => 409,
             "lease_lost" => 410,
             "too_large" => 413,
             "overloaded" => 429,

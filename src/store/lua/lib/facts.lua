@@ -5,6 +5,8 @@ local Facts = {
   LEASE = 1,
   HOLD = 2,
   MARK = 3,
+  TALLY = 4,
+  PAUSE = 5,
   -- Events. UNSHARED is an ending that no other server needs to hear of.
   LIVE = 0,
   ENDED = 1,

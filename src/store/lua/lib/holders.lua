@@ -4,7 +4,8 @@ local Facts = require('lib/facts')
 local Keys = require('lib/keys')
 local Lease = require('lib/lease')
 
-local Holders = {}
+-- Beside the shared leases, their hash has the count of their edits under this field.
+local Holders = { EDITS = 'edits' }
 
 local function shared(lock, token)
   local entry = require('lib/roster').get(lock, Keys.HOLDERS, token)
@@ -116,8 +117,33 @@ function Holders.save(lock, lease)
   end
 end
 
+-- The outcome names a field of lib/run. Without one, the run goes on.
+function Holders.follow_run(lock, lease, outcome, uncounted)
+  if lease.once ~= '' and lease.state ~= Lease.MIN_HOLD then
+    require('lib/runs').follow(lock, lease, require('lib/run')[outcome], uncounted)
+  end
+end
+
+-- Makes the lock's version differ, though its holders are the same.
+local function edit(lock, lease)
+  lease.edits, lock.edited = (lease.edits or 0) + 1, true
+  if lease.max_holders > 0 then
+    local key = require('lib/roster').key(lock, Keys.HOLDERS, 0)
+    local edits = (redis.call('HGET', key, Holders.EDITS) or 0) + 1
+    redis.call('HSET', key, Holders.EDITS, tostring(edits))
+  end
+end
+
+function Holders.set_note(lock, lease, note)
+  if note and note ~= lease.note then
+    lease.note = note
+    edit(lock, lease)
+  end
+end
+
 function Holders.revoke(lock, lease)
   lease.state = Lease.REVOKED
+  edit(lock, lease)
   Holders.save(lock, lease)
   require('lib/log').append(lock.bucket, Facts.REVOKED, Facts.LEASE, lease.fence)
 end
@@ -150,19 +176,29 @@ function Holders.report(lock, lease)
       lease.max_holders,
       Lease.left(lease, lock.now),
       lease.ends,
+      lease.attempt or 0,
     },
   }
 end
 
--- A renewal or a safe retry. It never shortens a lease.
-function Holders.extend(lock, lease, ttl)
+-- A renewal or a safe retry. It never shortens a lease. One that is `unreported` adds no report.
+function Holders.extend(lock, lease, ttl, note, unreported)
   if lease.state == Lease.REVOKED then
     return 'lost'
   end
   lease.ends = math.max(lease.ends, Lease.end_after(lock.now, ttl))
-  lease.reports = math.min(lease.reports + 1, Lease.MANY_REPORTS)
+  lease.reports = math.min(lease.reports + (unreported and 0 or 1), Lease.MANY_REPORTS)
+  Holders.set_note(lock, lease, note)
   Holders.save(lock, lease)
+  Holders.follow_run(lock, lease)
   return Holders.report(lock, lease)
+end
+
+-- For a grant that no client was told of.
+function Holders.take_back(lock, lease)
+  lease.note = 'taken back before its caller heard of it'
+  Holders.follow_run(lock, lease, 'FAILED', true)
+  Holders.remove(lock, lease)
 end
 
 return Holders

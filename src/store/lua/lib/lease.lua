@@ -3,16 +3,20 @@
 --   max_holders  0 for an exclusive lease, else the most holders that its request allowed
 --   reports      how many replies may have told a client of it; see ops/retract
 --   reporter     the only server that has it in its journal, or 0 if several may
+--   edits        how often it was revoked or its note changed
+--   key          the name of the API key that took it
 local Lease = { ACTIVE = 0, REVOKED = 1, MIN_HOLD = 2, MANY_REPORTS = 255 }
 
 -- Release 1 ignores what follows its fields, and drops it when it writes the lease.
 local RECORD_OF_RELEASE_1, RECORD = '>c16BBdI6I6I6I6I6I4Hc0Hc0', '>c16BBdI6I6I6I6I6I4Hc0Hc0I6'
+-- Left out while all of them are empty.
+local EXTRAS = '>I4I4Hc0Hc0'
 
 function Lease.decode(record, from)
   -- stylua: ignore
   local token, state, reports, fence, granted, ends, ttl, min_hold, remember, max_holders,
     owner, once, rest = struct.unpack(RECORD_OF_RELEASE_1, record, from)
-  return {
+  local lease = {
     token = token,
     state = state,
     reports = reports,
@@ -27,15 +31,25 @@ function Lease.decode(record, from)
     once = once,
     reporter = rest <= #record and struct.unpack('>I6', record, rest) or 0,
   }
+  if rest + 6 <= #record then
+    lease.attempt, lease.edits, lease.note, lease.key = struct.unpack(EXTRAS, record, rest + 6)
+  end
+  return lease
 end
 
 function Lease.encode(lease)
   -- stylua: ignore
-  return struct.pack(
+  local record = struct.pack(
     RECORD, lease.token, lease.state, lease.reports, lease.fence, lease.granted, lease.ends,
     lease.ttl, lease.min_hold, lease.remember, lease.max_holders,
     #lease.owner, lease.owner, #lease.once, lease.once, lease.reporter
   )
+  if lease.attempt or lease.edits or lease.note or lease.key then
+    local note, key = lease.note or '', lease.key or ''
+    return record
+      .. struct.pack(EXTRAS, lease.attempt or 0, lease.edits or 0, #note, note, #key, key)
+  end
+  return record
 end
 
 -- The clock is rounded down, so a length counts from the next millisecond and is never short.

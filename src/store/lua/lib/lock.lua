@@ -20,7 +20,7 @@ function Lock.has_all_keys(lock)
   return lock.bucket.key_count == Keys.ALL
 end
 
--- Nil if the lock has rosters whose keys were not declared.
+-- Nil if the lock has rosters or a run, whose keys were not declared.
 function Lock.open(bucket, name)
   local lock = {
     bucket = bucket,
@@ -40,6 +40,7 @@ function Lock.open(bucket, name)
     -- Whom `commit` must tell.
     holders_changed = false,
     head_changed = false,
+    edited = false,
     was_listed = false,
   }
   local record = bucket.lock_record
@@ -49,7 +50,8 @@ function Lock.open(bucket, name)
     lock.exclusive = rest <= #record and Lease.decode(record, rest) or nil
     lock.was_listed = busy_until(lock) > lock.now
   end
-  if lock.shared_until + lock.line_until == 0 or Lock.has_all_keys(lock) then
+  local is_run = lock.exclusive and lock.exclusive.once ~= ''
+  if lock.shared_until + lock.line_until == 0 and not is_run or Lock.has_all_keys(lock) then
     return lock
   end
 end
@@ -117,6 +119,9 @@ function Lock.commit(lock)
   end
   if lock.shared_changed then
     lock.shared_until = require('lib/roster').set_expiry(lock, Keys.HOLDERS)
+    if lock.shared_until == 0 then
+      redis.call('DEL', Bucket.key(lock.bucket, Keys.HOLDERS))
+    end
   end
   if lock.line_changed then
     lock.line_until =
@@ -129,7 +134,7 @@ function Lock.commit(lock)
   if lock.line_until > 0 and (lock.holders_changed or lock.head_changed) then
     require('lib/line').wake_head(lock)
   end
-  if lock.holders_changed and lock.watched_until > lock.now then
+  if (lock.holders_changed or lock.edited) and lock.watched_until > lock.now then
     require('lib/wake').holders_changed(lock)
   end
 end

@@ -1,34 +1,42 @@
--- Done marks, by once ID.
+-- What is remembered of a lock beyond its leases: done marks, tallies of attempts, and a pause.
+-- All share one roster, and go into journals alike. Of two with one ID, the higher fence is the
+-- later, and then the higher `order`.
 local Facts = require('lib/facts')
 local Keys = require('lib/keys')
 local Roster = require('lib/roster')
 
-local Marks = {}
+-- A done mark's ID is its once ID. The others start with a byte that no once ID has.
+local Marks = { TALLY = '\1', PAUSE = '\2' }
 
-local MARK, ONCE = '>dI6I6Hc0', '>Hc0'
+local ENTRY, ID = '>dI6I6', '>Hc0'
 
-local function entry_of(mark)
-  return struct.pack(MARK, mark.fence, mark.finished, mark.ends, #mark.owner, mark.owner)
+local function kind_of(id)
+  local first = string.sub(id, 1, 1)
+  return first == Marks.TALLY and Facts.TALLY or first == Marks.PAUSE and Facts.PAUSE or Facts.MARK
 end
 
--- A journal's record of a mark is its once ID and then its entry.
-local function record_of(once, entry)
-  return struct.pack(ONCE, #once, once) .. entry
+local function entry_of(mark)
+  return struct.pack(ENTRY, mark.fence, mark.order, mark.ends) .. mark.body
+end
+
+-- A journal's record of a mark is its ID and then its entry.
+local function record_of(id, entry)
+  return struct.pack(ID, #id, id) .. entry
 end
 
 function Marks.decode(record)
-  local once, at = struct.unpack(ONCE, record)
-  local fence, finished, ends, owner = struct.unpack(MARK, record, at)
-  return { once = once, fence = fence, finished = finished, ends = ends, owner = owner }
+  local id, at = struct.unpack(ID, record)
+  local fence, order, ends, rest = struct.unpack(ENTRY, record, at)
+  return { id = id, fence = fence, order = order, ends = ends, body = string.sub(record, rest) }
 end
 
 -- The mark, while it is remembered. Whoever finds it may report it.
-function Marks.find(lock, once)
-  local entry = Roster.get(lock, Keys.DONE, once)
-  local record = entry and record_of(once, entry)
+function Marks.find(lock, id)
+  local entry = Roster.get(lock, Keys.DONE, id)
+  local record = entry and record_of(id, entry)
   local mark = record and Marks.decode(record)
   if mark and mark.ends > lock.now then
-    Facts.tell(lock, Facts.LIVE, Facts.MARK, mark.fence, mark.ends, record)
+    Facts.tell(lock, Facts.LIVE, kind_of(id), mark.fence, mark.ends, record)
     return mark
   end
 end
@@ -36,18 +44,15 @@ end
 function Marks.add(lock, mark)
   local entry = entry_of(mark)
   Roster.prune(lock, Keys.DONE)
-  Roster.put(lock, Keys.DONE, mark.once, entry, mark.ends)
+  Roster.put(lock, Keys.DONE, mark.id, entry, mark.ends)
   Roster.set_expiry(lock, Keys.DONE)
-  Facts.tell(lock, Facts.LIVE, Facts.MARK, mark.fence, mark.ends, record_of(mark.once, entry))
-  if lock.line_until > 0 then
-    require('lib/wake').finished(lock, mark.once)
-  end
+  Facts.tell(lock, Facts.LIVE, kind_of(mark.id), mark.fence, mark.ends, record_of(mark.id, entry))
 end
 
 function Marks.remove(lock, mark)
-  Roster.remove(lock, Keys.DONE, mark.once)
+  Roster.remove(lock, Keys.DONE, mark.id)
   Roster.set_expiry(lock, Keys.DONE)
-  Facts.ended(lock, Facts.MARK, mark.fence, mark.ends, record_of(mark.once, entry_of(mark)))
+  Facts.ended(lock, kind_of(mark.id), mark.fence, mark.ends, record_of(mark.id, entry_of(mark)))
 end
 
 return Marks

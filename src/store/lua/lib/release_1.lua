@@ -8,7 +8,7 @@ local Roll = require('lib/roll')
 
 local Release1 = {}
 
-local PROBE_AFTER = 5000
+local PROBE_AFTER = 2000
 
 -- `member.seen` means that it has not answered the last probe.
 function Release1.track(bucket, roll)

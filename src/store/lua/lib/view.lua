@@ -20,14 +20,24 @@ function View.holders(lock)
       granted = lease.granted,
       ends = lease.ends,
       left = Lease.left(lease, lock.now),
+      note = lease.note or '',
+      key = lease.key or '',
     }
   end
   return holders
 end
 
+local function edits(lock)
+  if lock.exclusive or lock.shared_until == 0 then
+    return lock.exclusive and lock.exclusive.edits or 0
+  end
+  return tonumber(require('lib/roster').get(lock, require('lib/keys').HOLDERS, Holders.EDITS) or 0)
+end
+
 -- Fences only grow, so the newest fence and the number of holders identify the set.
 function View.version(lock)
-  return text(Holders.newest(lock)) .. '-' .. text(Holders.count(lock))
+  local set, edited = text(Holders.newest(lock)) .. '-' .. text(Holders.count(lock)), edits(lock)
+  return edited > 0 and set .. '-' .. text(edited) or set
 end
 
 function View.status(lock)

@@ -25,4 +25,8 @@ function Wake.holders_changed(lock)
   publish(lock, 3, '', 0)
 end
 
+function Wake.job_paused(lock)
+  publish(lock, 4, '', 0)
+end
+
 return Wake

@@ -17,7 +17,7 @@ return function(lock, args)
 
   local lease = args.take_back and Holders.find(lock, args.token)
   if lease then
-    Holders.remove(lock, lease)
+    Holders.take_back(lock, lease)
   end
   return 'ok'
 end

@@ -1,7 +1,7 @@
 -- Grants a lease, or refuses and keeps the caller's place in line.
 --
--- Replies: granted, lost, shared_token, already_done, too_many_holders, at_head, queued,
--- paused, held
+-- Replies: granted, lost, shared_token, already_done, job_paused, attempts_spent,
+-- too_many_holders, at_head, queued, paused, held
 local Bucket = require('lib/bucket')
 local Holders = require('lib/holders')
 local Lease = require('lib/lease')
@@ -18,27 +18,26 @@ local function retry(lock, lease, args)
   then
     return 'shared_token'
   end
-  return Holders.extend(lock, lease, args.ttl)
+  return Holders.extend(lock, lease, args.first_ttl or args.ttl, args.note)
 end
 
--- A refusal that waiting cannot change.
-local function final_refusal(lock, args)
-  local mark = args.once ~= '' and require('lib/marks').find(lock, args.once)
-  if mark then
-    return { already_done = mark }
+-- A refusal that waiting cannot change. Otherwise, for a run, what lib/runs knows of its occasion.
+local function final_refusal(lock, args, paused)
+  if args.once ~= '' then
+    return require('lib/runs').admit(lock, args, paused > 0)
   elseif args.max_holders > 0 and Holders.count(lock) >= MAX_HOLDERS then
     return 'too_many_holders'
   end
 end
 
-local function grant(lock, args)
+local function grant(lock, args, occasion)
   local lease = {
     token = args.token,
     state = Lease.ACTIVE,
     reports = 1,
     fence = Bucket.next_fence(lock.bucket),
     granted = lock.now,
-    ends = Lease.end_after(lock.now, args.ttl),
+    ends = Lease.end_after(lock.now, args.first_ttl or args.ttl),
     ttl = args.ttl,
     min_hold = args.min_hold or 0,
     remember = args.remember or 0,
@@ -47,6 +46,10 @@ local function grant(lock, args)
     once = args.once,
     reporter = lock.bucket.batch.server,
   }
+  lease.note, lease.key = args.note, args.key
+  if occasion then
+    require('lib/runs').start(lock, lease, occasion, args.due)
+  end
   Holders.add(lock, lease)
   return Holders.report(lock, lease)
 end
@@ -70,15 +73,18 @@ local function keep_place(lock, args, place)
   end
 end
 
-local function refuse(lock, args, paused, blocked, is_next)
+local function refuse(lock, args, paused, blocked, is_next, occasion)
+  local delay = occasion and occasion.delay or 0
   if args.waits then
-    -- Only the head needs a timer: the others are told when they become the head.
-    return is_next and { at_head = math.max(paused, blocked) } or 'queued'
+    -- Only the head needs a timer, and those whose last attempt may run out. The others are told
+    -- when they become the head.
+    local has_timer = is_next or occasion and occasion.is_last
+    return has_timer and { at_head = math.max(paused, blocked, delay) } or 'queued'
   elseif paused > 0 then
     return 'paused'
   end
   local holders, waiting = require('lib/view').holders(lock), require('lib/line').length(lock)
-  return { held = { blocked = blocked, holders = holders, waiting = waiting } }
+  return { held = { blocked = blocked, delay = delay, holders = holders, waiting = waiting } }
 end
 
 return function(lock, args)
@@ -104,8 +110,10 @@ return function(lock, args)
   local paused, blocked =
     Bucket.paused_for(lock.bucket), Holders.blocked_for(lock, args.max_holders)
   local is_next = (Line and Line.head(lock) or args.token) == args.token
-  local reply = final_refusal(lock, args)
-    or (paused == 0 and blocked == 0 and is_next and grant(lock, args))
+  local reply, occasion = final_refusal(lock, args, paused)
+  if not reply and is_next and paused + blocked + (occasion and occasion.delay or 0) == 0 then
+    reply = grant(lock, args, occasion)
+  end
   if reply then
     if place then
       Line.leave(lock, args.token)
@@ -115,5 +123,5 @@ return function(lock, args)
     return 'all_keys'
   end
   keep_place(lock, args, place)
-  return refuse(lock, args, paused, blocked, is_next)
+  return refuse(lock, args, paused, blocked, is_next, occasion)
 end

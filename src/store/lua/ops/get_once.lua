@@ -1,8 +1,8 @@
 -- Replies: done, unknown, paused
 local Lock = require('lib/lock')
-local Marks = require('lib/marks')
+local Occasions = require('lib/occasions')
 
 return function(lock, args)
-  local mark = Marks.find(lock, args.once)
+  local mark = Occasions.done(lock, args.once)
   return mark and { done = mark } or Lock.absent(lock, 'unknown')
 end

@@ -1,13 +1,16 @@
--- Reads a bucket's index in byte order, between bounds as ZRANGE BYLEX takes them.
+-- Reads a bucket's index of locks or jobs in byte order, between bounds as ZRANGE BYLEX takes them.
 --
 -- Reply: names, some of which may have expired
 local Bucket = require('lib/bucket')
 local Keys = require('lib/keys')
 
 return function(bucket, args)
-  local index = Bucket.key(bucket, Keys.INDEX)
+  local index = Bucket.key(bucket, args.of_jobs and Keys.JOBS or Keys.INDEX)
   local names =
     redis.call('ZRANGE', index, args.from, args.to, 'BYLEX', 'LIMIT', '0', tostring(args.count))
   bucket.batch.work = bucket.batch.work + #names / 8
+  for i = 1, args.of_jobs and #names or 0 do
+    names[i] = string.sub(names[i], 2)
+  end
   return names
 end

@@ -24,12 +24,25 @@ local function sender_is_restoring(bucket)
   return batch[key]
 end
 
+-- A job's history is not put back, but its pause and a run that is not done show again.
+local function restore_job(lock, kind, once)
+  if kind ~= Facts.MARK then
+    local Job = require('lib/job')
+    local job, tally = Job.load(lock), once and require('lib/occasions').tally(lock, once)
+    if tally then
+      Job.record(lock, job, tally.run)
+    end
+    Job.save(lock, job)
+  end
+end
+
 local function end_again(lock, args)
   Log.append(lock.bucket, Facts.ENDED, args.kind, args.fence)
-  if args.kind == Facts.MARK then
-    local mark = Marks.find(lock, Marks.decode(args.record).once)
+  if args.kind >= Facts.MARK then
+    local mark = Marks.find(lock, Marks.decode(args.record).id)
     if mark and mark.fence <= args.fence then
       Marks.remove(lock, mark)
+      restore_job(lock, args.kind)
       return 'restored'
     end
   else
@@ -42,15 +55,20 @@ local function end_again(lock, args)
   return 'unchanged'
 end
 
-local function restore_mark(lock, mark)
-  local present = Marks.find(lock, mark.once)
-  if
-    present
-    and (present.fence > mark.fence or present.fence == mark.fence and present.ends >= mark.ends)
-  then
+local function is_later(mark, other)
+  if mark.fence ~= other.fence then
+    return mark.fence > other.fence
+  end
+  return mark.order > other.order or mark.order == other.order and mark.ends > other.ends
+end
+
+local function restore_mark(lock, kind, mark)
+  local present = Marks.find(lock, mark.id)
+  if present and not is_later(mark, present) then
     return 'unchanged'
   end
   Marks.add(lock, mark)
+  restore_job(lock, kind, kind == Facts.TALLY and string.sub(mark.id, 2))
   return 'restored'
 end
 
@@ -65,6 +83,9 @@ local function merge(lock, present, lease)
     present.ends = math.max(present.ends, lease.ends)
   elseif changed then
     present = lease
+  end
+  if (lease.edits or 0) > (present.edits or 0) then
+    present.edits, present.note = lease.edits, lease.note
   end
   present.reports = Lease.MANY_REPORTS
   Holders.save(lock, present)
@@ -104,6 +125,7 @@ local function restore_lease(lock, lease)
   end
   lease.state = late and math.max(lease.state, Lease.REVOKED) or lease.state
   Holders.add(lock, lease)
+  restore_job(lock, lease.once ~= '' and Facts.TALLY or Facts.MARK, lease.once)
   return 'restored'
 end
 
@@ -117,10 +139,10 @@ return function(lock, args)
     return 'unchanged'
   elseif args.ends <= lock.now then
     return 'unchanged'
-  elseif args.kind == Facts.MARK then
+  elseif args.kind >= Facts.MARK then
     local mark = Marks.decode(args.record)
     mark.ends = args.ends
-    return restore_mark(lock, mark)
+    return restore_mark(lock, args.kind, mark)
   end
   local lease = Lease.decode(args.record, 1)
   lease.ends, lease.reports = args.ends, Lease.MANY_REPORTS

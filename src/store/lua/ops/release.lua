@@ -20,18 +20,6 @@ local function cancel_place(lock, token)
   end
 end
 
-local function mark_done(lock, lease)
-  local ends = Lease.end_after(lock.now, lease.remember)
-  local mark = {
-    once = lease.once,
-    fence = lease.fence,
-    finished = lock.now,
-    ends = ends,
-    owner = lease.owner,
-  }
-  require('lib/marks').add(lock, mark)
-end
-
 return function(lock, args)
   local lease = Holders.find(lock, args.token)
   if not lease then
@@ -42,11 +30,8 @@ return function(lock, args)
   end
 
   local marked = lease.once ~= '' and args.outcome == 'done'
-  if marked and not Lock.has_all_keys(lock) then
-    return 'all_keys'
-  elseif marked then
-    mark_done(lock, lease)
-  end
+  lease.note = args.note or lease.note
+  Holders.follow_run(lock, lease, marked and 'DONE' or 'FAILED')
 
   local hold_until = Lease.end_after(lease.granted, lease.min_hold)
   if

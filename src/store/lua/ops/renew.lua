@@ -4,5 +4,8 @@ local Lock = require('lib/lock')
 
 return function(lock, args)
   local lease = Holders.find(lock, args.token)
-  return lease and Holders.extend(lock, lease, args.ttl or lease.ttl) or Lock.absent(lock, 'lost')
+  if not lease then
+    return Lock.absent(lock, 'lost')
+  end
+  return Holders.extend(lock, lease, args.ttl or lease.ttl, args.note, args.unreported)
 end

@@ -1,5 +1,5 @@
--- Withdraws one report of a lease that replicas did not confirm. The lease goes with its last
--- report, so one that a retry or a renewal may have reported stays.
+-- Withdraws one report of a lease: replicas did not confirm it, or a request for several locks
+-- gave up. The lease goes with its last report, so one that another try may have reported stays.
 --
 -- Reply: ok
 local Holders = require('lib/holders')
@@ -9,7 +9,7 @@ return function(lock, args)
   local lease = Holders.find(lock, args.token)
   if lease and lease.fence == args.fence and lease.reports < Lease.MANY_REPORTS then
     lease.reports = lease.reports - 1
-    local write = lease.reports == 0 and Holders.remove or Holders.save
+    local write = lease.reports == 0 and Holders.take_back or Holders.save
     write(lock, lease)
   end
   return 'ok'

@@ -13,6 +13,7 @@ return function(lock, args)
   local highest = math.min(args.highest, Holders.newest(lock))
   local leases = Holders.between(lock, args.lowest, highest, AT_ONCE)
   for _, lease in ipairs(leases) do
+    Holders.follow_run(lock, lease, 'REVOKED')
     if args.force then
       Holders.remove(lock, lease)
     elseif lease.state == Lease.ACTIVE then

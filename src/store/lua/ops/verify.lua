@@ -6,8 +6,8 @@ local Holders = require('lib/holders')
 local Marks = require('lib/marks')
 
 return function(lock, args)
-  if args.kind == Facts.MARK then
-    local mark = Marks.find(lock, Marks.decode(args.record).once)
+  if args.kind >= Facts.MARK then
+    local mark = Marks.find(lock, Marks.decode(args.record).id)
     if mark and mark.fence == args.fence then
       return 'there'
     end

@@ -1,11 +1,8 @@
-// Names and owners reach the page only as text nodes.
+import { byId, call, duration, element, nameOf, repeat, showOutcome, start, when } from "./page.js";
 
-const REFRESH_MS = 1000;
 const STATES = { active: "", revoked: "revoked", min_hold: "released, in its minimum hold" };
 
-const byId = (id) => document.getElementById(id);
 const lockPath = (name) => `v1/locks/${encodeURIComponent(name)}`;
-const nameOf = (party) => party.owner ?? "(no owner)";
 
 /** The cursor of each page up to the one on show. */
 let cursors = [""];
@@ -14,51 +11,6 @@ let newestLoad = 0;
 let keyRefusedServers;
 /** What the cards show, times aside. They are rebuilt only when it changes, which keeps focus. */
 let shape = "";
-
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  node.className = className;
-  node.append(...children);
-  return node;
-}
-
-function duration(ms) {
-  const seconds = Math.max(0, Math.round(ms / 1000));
-  if (seconds < 120) return `${seconds} s`;
-  if (seconds < 7200) return `${Math.floor(seconds / 60)} min`;
-  return `${Math.floor(seconds / 3600)} h ${Math.floor(seconds / 60) % 60} min`;
-}
-
-/** Resolves to `{ ok, status, body }`. An error's body has a `detail`. */
-async function call(path, fields) {
-  const key = sessionStorage.getItem("key");
-  try {
-    const response = await fetch(path, {
-      method: fields ? "POST" : "GET",
-      body: fields && JSON.stringify(fields),
-      headers: key ? { Authorization: `Bearer ${key}` } : {},
-      signal: AbortSignal.timeout(8000),
-    });
-    return { ok: response.ok, status: response.status, body: await response.json() };
-  } catch {
-    return { ok: false, status: 0, body: { detail: "The server does not answer." } };
-  }
-}
-
-async function loadHealth() {
-  const { ok, body } = await call("readyz");
-  let [look, text, warnings] = ["error", "Store down", [body.detail]];
-  if (ok) {
-    warnings = body.warnings;
-    [look, text] = [warnings.length ? "warn" : "good", `Store answers: ${body.store}`];
-    if (body.recovering_ms > 0) {
-      [look, text] = ["warn", `Recovering: new grants resume within ${duration(body.recovering_ms)}; servers awaited: ${body.awaited}`];
-    }
-  }
-  byId("health").className = `badge ${look}`;
-  byId("health").textContent = text;
-  byId("warnings").replaceChildren(...warnings.map((warning) => element("li", "", warning)));
-}
 
 /** Only an admin may see them. A key that may not is asked once, to keep the server's log quiet. */
 async function loadServers() {
@@ -79,8 +31,10 @@ async function loadServers() {
 }
 
 function holderRow(lock, holder) {
-  const facts = [holder.mode, `fence ${holder.fence}`, `since ${new Date(holder.acquired_at).toLocaleString()}`];
+  const facts = [holder.mode, `fence ${holder.fence}`, `since ${when(holder.acquired_at)}`];
   if (holder.once) facts.push(`once ${holder.once}`);
+  if (holder.key) facts.push(`key ${holder.key}`);
+  if (holder.note) facts.push(holder.note);
   const state = STATES[holder.state] ?? holder.state;
   const who = element("div", "", element("span", "text", nameOf(holder)), " ");
   if (state) who.append(element("span", `badge ${holder.state}`, state));
@@ -130,12 +84,7 @@ async function loadLocks() {
   const { ok, status, body } = await call(`v1/locks?${query}`);
   if (load !== newestLoad) return;
 
-  const hasKey = sessionStorage.getItem("key") !== null;
-  byId("key-form").hidden = status !== 401;
-  byId("content").hidden = status === 401;
-  byId("forget-key").hidden = !hasKey;
-  byId("key-error").textContent = status === 401 && hasKey ? body.detail : "";
-  byId("list-error").textContent = ok ? "" : body.detail;
+  showOutcome({ ok, status, body });
   byId("locks").classList.toggle("stale", !ok);
   byId("empty").hidden = !ok || body.locks.length > 0;
   if (ok || status === 401) showLocks(body.locks ?? []);
@@ -162,40 +111,16 @@ function confirmRevoke(lock, holder) {
 async function lookUpOnce() {
   const [name, id] = [byId("once-lock").value.trim(), byId("once-id").value.trim()];
   const { ok, body } = await call(`${lockPath(name)}/once/${encodeURIComponent(id)}`);
-  const when = (instant) => new Date(instant).toLocaleString();
   byId("once-answer").textContent = ok
-    ? `Done by ${nameOf(body)} at ${when(body.finished_at)}, with fence ${body.fence}. ` +
+    ? `${body.outcome === "cancelled" ? "Cancelled" : `Done by ${nameOf(body)}`} at ${when(body.finished_at)}, with fence ${body.fence}. ` +
       `It will not run again until ${when(body.expires_at)}.`
     : body.detail;
 }
 
-/** Runs `change` on an event, then shows its effect. */
-function on(id, type, change) {
-  byId(id).addEventListener(type, (event) => {
-    event.preventDefault();
-    change();
-    loadLocks();
-  });
-}
-
-async function repeat(load) {
-  for (;;) {
-    if (!document.hidden) await load();
-    await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
-  }
-}
-
+const on = start(loadLocks);
 on("prefix", "input", () => (cursors = [""]));
 on("next", "click", () => nextCursor && nextCursor !== cursors.at(-1) && cursors.push(nextCursor));
 on("previous", "click", () => cursors.length > 1 && cursors.pop());
 on("cancel", "click", () => byId("revoke").close());
 on("once-form", "submit", lookUpOnce);
-on("forget-key", "click", () => sessionStorage.removeItem("key"));
-on("key-form", "submit", () => {
-  // A header cannot carry other characters, and no key has any.
-  sessionStorage.setItem("key", byId("key").value.trim().replace(/[^!-~]/g, "?"));
-  byId("key").value = "";
-});
-repeat(loadHealth);
-repeat(loadLocks);
 repeat(loadServers);

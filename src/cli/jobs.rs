@@ -1,0 +1,113 @@
+//! The commands that show jobs and their runs.
+
+use clap::{Args, value_parser};
+use jiff::Timestamp;
+
+use super::{
+    connect::Connect,
+    exit::Result,
+    output::{self, label},
+};
+use crate::{
+    lock::{JobState, Name},
+    wire::{Job, JobList, ListQuery, Run},
+};
+
+/// List the jobs: how each last ran, and when it is next due
+#[derive(Args)]
+#[command(after_help = "Examples:\n  leasehold jobs billing:\n  leasehold jobs --state overdue")]
+pub struct Jobs {
+    /// Only names that start with this
+    prefix: Option<String>,
+    /// The same, as a flag
+    #[arg(long = "prefix", value_name = "PREFIX", conflicts_with = "prefix")]
+    prefix_flag: Option<String>,
+    /// Only jobs that are paused, overdue, running, failed or ok
+    #[arg(long)]
+    state: Option<JobState>,
+    /// Print JSON, with every page in one list
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+impl Jobs {
+    pub async fn execute(self) -> Result {
+        let (client, mut jobs) = (self.connect.client()?, Vec::new());
+        let mut query =
+            ListQuery { prefix: self.prefix.or(self.prefix_flag), limit: Some(500), cursor: None };
+        loop {
+            let page = client.jobs(&query, self.state).await?;
+            jobs.extend(page.jobs);
+            query.cursor = page.next_cursor;
+            if query.cursor.is_none() {
+                break;
+            }
+        }
+        match self.json {
+            true => output::json(&JobList { jobs, next_cursor: None }),
+            false => output::table(
+                ["NAME", "STATE", "LAST RUN", "OUTCOME", "LAST DONE", "DUE", "NOTE"],
+                jobs.into_iter().map(job_row),
+            ),
+        }
+    }
+}
+
+fn time(at: Option<Timestamp>) -> String {
+    label(&at.map(|at| format!("{at:.0}")))
+}
+
+fn job_row(Job { name, state, last_run, last_done_at, due_at, pause }: Job) -> [String; 7] {
+    let of_run = |field: fn(&Run) -> &String| label(&last_run.as_ref().map(field).cloned());
+    let note = pause.map_or(last_run.as_ref().and_then(|run| run.note.clone()), |pause| pause.note);
+    [
+        name,
+        state,
+        of_run(|run| &run.once),
+        of_run(|run| &run.outcome),
+        time(last_done_at),
+        time(due_at),
+        label(&note),
+    ]
+}
+
+/// Show a job's runs, newest first
+#[derive(Args)]
+#[command(after_help = "Example:\n  leasehold runs nightly-report")]
+pub struct Runs {
+    /// The job
+    name: Name,
+    /// The most runs to show
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u64).range(1..=1000))]
+    limit: u64,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connect: Connect,
+}
+
+impl Runs {
+    pub async fn execute(self) -> Result {
+        match self.connect.client()?.runs(&self.name, self.limit).await? {
+            list if self.json => output::json(&list),
+            list if list.runs.is_empty() => {
+                output::line(format!("No run of {} is remembered.", self.name))
+            }
+            list => output::table(
+                ["ONCE", "ATTEMPT", "OWNER", "STARTED", "TOOK", "OUTCOME", "NOTE"],
+                list.runs.into_iter().map(run_row),
+            ),
+        }
+    }
+}
+
+fn run_row(run: Run) -> [String; 7] {
+    let took = run
+        .finished_at
+        .map(|end| output::span(end.duration_since(run.started_at).as_millis().max(0) as u64));
+    let (attempt, started) = (run.attempt.to_string(), time(Some(run.started_at)));
+    [run.once, attempt, label(&run.owner), started, label(&took), run.outcome, label(&run.note)]
+}

@@ -1,0 +1,125 @@
+//! A run is a lease with a once ID, and a job is a lock that has runs.
+
+use std::str::FromStr;
+
+use jiff::{Timestamp, fmt::serde::timestamp::millisecond};
+use serde::Deserialize;
+
+use super::{Invalid, outcome::label};
+
+pub const MAX_ATTEMPTS: u64 = 1_000;
+
+/// In the order of `run.lua`.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(try_from = "usize")]
+pub enum RunOutcome {
+    Running,
+    Done,
+    Failed,
+    Cancelled,
+    Revoked,
+    Expired,
+}
+
+impl RunOutcome {
+    pub fn as_str(self) -> &'static str {
+        ["running", "done", "failed", "cancelled", "revoked", "expired"][self as usize]
+    }
+}
+
+impl TryFrom<usize> for RunOutcome {
+    type Error = &'static str;
+
+    fn try_from(stored: usize) -> Result<Self, Self::Error> {
+        let all = [
+            Self::Running,
+            Self::Done,
+            Self::Failed,
+            Self::Cancelled,
+            Self::Revoked,
+            Self::Expired,
+        ];
+        all.get(stored).copied().ok_or("no such outcome")
+    }
+}
+
+/// Numbered as in `job.lua`. A job is in the first that fits.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(try_from = "usize")]
+pub enum JobState {
+    Paused = 1,
+    Overdue,
+    Running,
+    Failed,
+    Ok,
+}
+
+impl JobState {
+    pub const ALL: [Self; 5] = [Self::Paused, Self::Overdue, Self::Running, Self::Failed, Self::Ok];
+
+    pub fn as_str(self) -> &'static str {
+        ["paused", "overdue", "running", "failed", "ok"][self as usize - 1]
+    }
+}
+
+impl TryFrom<usize> for JobState {
+    type Error = &'static str;
+
+    fn try_from(stored: usize) -> Result<Self, Self::Error> {
+        Self::ALL
+            .into_iter()
+            .find(|state| *state as usize == stored)
+            .ok_or("no such state of a job")
+    }
+}
+
+impl FromStr for JobState {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let found =
+            Self::ALL.into_iter().find(|state| state.as_str().eq_ignore_ascii_case(text.trim()));
+        found.ok_or(Invalid("must be `paused`, `overdue`, `running`, `failed` or `ok`"))
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Run {
+    pub once: String,
+    pub attempt: u64,
+    #[serde(deserialize_with = "label")]
+    pub owner: Option<String>,
+    pub fence: u64,
+    #[serde(with = "millisecond::required")]
+    pub started: Timestamp,
+    /// While it runs, when its lease ends.
+    #[serde(with = "millisecond::required")]
+    pub finished: Timestamp,
+    pub outcome: RunOutcome,
+    #[serde(deserialize_with = "label")]
+    pub note: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct JobPause {
+    #[serde(with = "millisecond::required")]
+    pub since: Timestamp,
+    /// None until it is resumed.
+    #[serde(default, with = "millisecond::optional")]
+    pub ends: Option<Timestamp>,
+    #[serde(deserialize_with = "label")]
+    pub note: Option<String>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Job {
+    /// False if nothing is remembered of it.
+    pub exists: bool,
+    pub state: JobState,
+    pub last_run: Option<Run>,
+    #[serde(default, with = "millisecond::optional")]
+    pub last_done: Option<Timestamp>,
+    #[serde(default, with = "millisecond::optional")]
+    pub due: Option<Timestamp>,
+    pub pause: Option<JobPause>,
+}

@@ -1,0 +1,92 @@
+use axum::{Json, extract::State};
+use tokio::time::Instant;
+
+use super::{Answer, Shared};
+use crate::{
+    lock::{Name, Refusal},
+    server::{
+        auth::{Key, Role},
+        extract::{Caller, Posted},
+    },
+    wire::{AcquireAllRequest, Leases, Problem, ReleaseAllRequest, ReleasedAll, RenewAllRequest},
+};
+
+fn permit(key: &Key, names: &[Name]) -> Result<(), Problem> {
+    names
+        .iter()
+        .try_for_each(|name| key.permit(Role::Lock, name).map_err(|problem| problem.about(name)))
+}
+
+fn refused((name, refusal): (Name, Refusal)) -> Problem {
+    Problem::from(refusal).about(&name)
+}
+
+/// Take several locks, all or none
+///
+/// Two such requests never deadlock. While it waits, a request may hold some of its locks. Needs
+/// the role `lock`, for every name.
+#[utoipa::path(
+    post, path = "/v1/multi/acquire", operation_id = "acquireAll", tag = "locks",
+    request_body = AcquireAllRequest,
+    responses(
+        (status = 200, description = "Every lease is yours.", body = Leases),
+        (status = 409, description = "`held`: the lock in `name` is taken. None stays held."),
+        (status = 410, description = "`lease_lost`: the lease on `name` was revoked meanwhile."),
+    ),
+)]
+pub async fn acquire_all(State(app): Shared, Caller(key): Caller, body: Posted) -> Answer<Leases> {
+    let received = Instant::now();
+    key.has_role(Role::Lock)?;
+    let (names, terms) = AcquireAllRequest::read(&body.fields()?, app.max_ttl_ms)?;
+    drop(body);
+    permit(&key, &names)?;
+    let mut request = terms.settle(names[0].clone(), app.max_ttl_ms)?;
+    request.claim.key = key.label();
+    let grants = Box::pin(app.service.acquire_all(&names, &request, received)).await?;
+    let grants = grants.map_err(refused)?;
+    app.metrics.wait_seconds.observe(received.elapsed().as_secs_f64());
+    Ok(Json(Leases::new(request.claim.token, grants)))
+}
+
+/// Extend several leases
+///
+/// Needs the role `lock`, for every name.
+#[utoipa::path(
+    post, path = "/v1/multi/renew", operation_id = "renewAll", tag = "locks",
+    request_body = RenewAllRequest,
+    responses(
+        (status = 200, description = "The leases, with their new ends.", body = Leases),
+        (status = 410, description = "`lease_lost`: the token does not hold `name`. Stop the work, and release the rest."),
+    ),
+)]
+pub async fn renew_all(State(app): Shared, Caller(key): Caller, body: Posted) -> Answer<Leases> {
+    key.has_role(Role::Lock)?;
+    let RenewAllRequest { names, token, ttl_ms } =
+        RenewAllRequest::read(&body.fields()?, app.max_ttl_ms)?;
+    permit(&key, &names)?;
+    let grants = app.service.renew_all(&names, &token, ttl_ms).await?;
+    Ok(Json(Leases::new(token, grants.map_err(refused)?)))
+}
+
+/// Give several leases back
+///
+/// Needs the role `lock`, for every name.
+#[utoipa::path(
+    post, path = "/v1/multi/release", operation_id = "releaseAll", tag = "locks",
+    request_body = ReleaseAllRequest,
+    responses((status = 200, description = "The token holds none of them now.", body = ReleasedAll)),
+)]
+pub async fn release_all(
+    State(app): Shared,
+    Caller(key): Caller,
+    body: Posted,
+) -> Answer<ReleasedAll> {
+    key.has_role(Role::Lock)?;
+    let ReleaseAllRequest { names, token } = ReleaseAllRequest::read(&body.fields()?)?;
+    permit(&key, &names)?;
+    let reply = ReleasedAll::new(app.service.release_all(&names, &token).await?)?;
+    for released in &reply.released {
+        app.metrics.hold_seconds.observe(released.held_ms as f64 / 1000.0);
+    }
+    Ok(Json(reply))
+}

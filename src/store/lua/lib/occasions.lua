@@ -1,0 +1,75 @@
+-- What is known of one once ID: its done mark, or until then the tally of its attempts.
+local Lease = require('lib/lease')
+local Marks = require('lib/marks')
+local Run = require('lib/run')
+
+local Occasions = {}
+
+-- Release 1 reads and writes only the owner.
+local OWNER, OUTCOME, COUNT = '>Hc0', '>BHc0', '>I4'
+
+function Occasions.done(lock, once)
+  local mark = Marks.find(lock, once)
+  if not mark then
+    return nil
+  end
+  local owner, rest = struct.unpack(OWNER, mark.body)
+  local outcome, note = Run.DONE, ''
+  if rest <= #mark.body then
+    outcome, note = struct.unpack(OUTCOME, mark.body, rest)
+  end
+  return {
+    once = once,
+    fence = mark.fence,
+    finished = mark.order,
+    ends = mark.ends,
+    owner = owner,
+    outcome = outcome,
+    note = note,
+  }
+end
+
+-- Its fence is that of the first attempt, and its `order` rises with each change.
+function Occasions.tally(lock, once)
+  local tally = Marks.find(lock, Marks.TALLY .. once)
+  if tally then
+    local count, rest = struct.unpack(COUNT, tally.body)
+    tally.count, tally.run = count, Run.decode(tally.body, rest)
+  end
+  return tally
+end
+
+function Occasions.count(lock, tally, count, run)
+  Marks.add(lock, {
+    id = Marks.TALLY .. run.once,
+    fence = tally and tally.fence or run.fence,
+    order = tally and tally.order + 1 or 1,
+    ends = math.max(Run.forgotten_at(run), tally and tally.ends or 0),
+    body = struct.pack(COUNT, count) .. Run.encode(run),
+  })
+end
+
+-- Tells those who wait for this once ID to look again.
+function Occasions.announce(lock, once)
+  if lock.line_until > 0 then
+    require('lib/wake').finished(lock, once)
+  end
+end
+
+-- `run` is done or cancelled. The tally is of no more use then.
+function Occasions.close(lock, tally, run)
+  Marks.add(lock, {
+    id = run.once,
+    fence = run.fence,
+    order = lock.now,
+    ends = Lease.end_after(lock.now, run.remember),
+    body = struct.pack(OWNER, #run.owner, run.owner)
+      .. struct.pack(OUTCOME, run.outcome, #run.note, run.note),
+  })
+  if tally then
+    Marks.remove(lock, tally)
+  end
+  Occasions.announce(lock, run.once)
+end
+
+return Occasions

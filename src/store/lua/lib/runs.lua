@@ -1,0 +1,74 @@
+-- Keeps a job, and an occasion's tally, in step with a lease that has a once ID.
+local Job = require('lib/job')
+local Occasions = require('lib/occasions')
+local Run = require('lib/run')
+
+local Runs = {}
+
+-- A refusal that waiting cannot change, or else how long a grant must wait and the tally.
+function Runs.admit(lock, args, may_be_incomplete)
+  local done, job = Occasions.done(lock, args.once), Job.load(lock)
+  local pause = not may_be_incomplete and job.pause
+  if done or pause then
+    -- The caller has shown that the schedule goes on, so a skipped occasion is not overdue.
+    if args.due and (job.run or job.pause) and lock.now + args.due > job.due then
+      job.due, job.remember = lock.now + args.due, args.remember
+      Job.save(lock, job)
+    end
+    return done and { already_done = done } or { job_paused = Job.view_pause(pause) }
+  end
+  local tally = Occasions.tally(lock, args.once)
+  local last = tally and Run.catch_up(lock, tally.run)
+  local is_spent = tally and args.attempts and tally.count >= args.attempts
+  local has_ended = last and last.outcome ~= Run.RUNNING
+  if is_spent and has_ended and not may_be_incomplete then
+    return { attempts_spent = last }
+  end
+  local delay = has_ended and args.retry_delay and last.finished + 1 + args.retry_delay - lock.now
+  return nil, { job = job, tally = tally, delay = math.max(delay or 0, 0), is_last = is_spent }
+end
+
+-- `occasion` is from `admit`.
+function Runs.start(lock, lease, occasion, due)
+  local job, tally = occasion.job, occasion.tally
+  lease.attempt = (tally and tally.count or 0) + 1
+  local run = Run.of(lease)
+  Occasions.count(lock, tally, lease.attempt, run)
+  Job.record(lock, job, run)
+  job.due = due and lock.now + due or job.due
+  Job.save(lock, job)
+end
+
+-- Call it before the lease is removed. Without an outcome, the run goes on. A grant that no
+-- client was told of is `uncounted`.
+function Runs.follow(lock, lease, outcome, uncounted)
+  local job, tally = Job.load(lock), Occasions.tally(lock, lease.once)
+  local known = tally and tally.run.fence == lease.fence and tally.run
+    or job.run and job.run.fence == lease.fence and job.run
+  -- A revoked run may still be done in time, and a cancelled one stays so.
+  local was = known and known.outcome
+  if was == Run.REVOKED and outcome ~= Run.DONE and outcome ~= Run.CANCELLED then
+    return
+  elseif
+    was == Run.CANCELLED
+    or outcome ~= Run.CANCELLED and not known and Occasions.done(lock, lease.once)
+  then
+    return
+  end
+  local run = Run.of(lease)
+  if outcome then
+    run.outcome, run.finished = outcome, lock.now
+  end
+  if outcome == Run.DONE or outcome == Run.CANCELLED then
+    Occasions.close(lock, tally, run)
+  elseif tally then
+    Occasions.count(lock, tally, math.max(tally.count - (uncounted and 1 or 0), 0), run)
+    if outcome then
+      Occasions.announce(lock, run.once)
+    end
+  end
+  Job.record(lock, job, run)
+  Job.save(lock, job)
+end
+
+return Runs

@@ -1,0 +1,158 @@
+//! What crosses HTTP about several locks at once.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{AcquireRequest, Fields, Lease, Problem, Released, bodies::required_token};
+use crate::lock::{self, Grant, MAX_WAIT_MS, MIN_TTL_MS, Mode, Name, NotReleased, Owner, Token};
+
+pub const MAX_NAMES: usize = 32;
+
+/// In byte order.
+fn names(fields: &Fields) -> Result<Vec<Name>, Problem> {
+    let mut names: Vec<Name> = fields.list("names")?;
+    names.sort_unstable();
+    if !(1..=MAX_NAMES).contains(&names.len()) {
+        Err(Problem::invalid("names", format!("must have 1 to {MAX_NAMES} names")))
+    } else if names.windows(2).any(|pair| pair[0] == pair[1]) {
+        Err(Problem::invalid("names", "has a name twice: give each once"))
+    } else {
+        Ok(names)
+    }
+}
+
+/// The optional fields mean the same as for one lock.
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(examples(json!({"names": ["account:7", "account:9"], "wait_ms": 10000})))]
+pub struct AcquireAllRequest {
+    /// 1 to 32 distinct locks, in any order. In a form, repeat `names=`.
+    #[schema(value_type = Vec<String>, min_items = 1, max_items = 32)]
+    pub names: Vec<Name>,
+    #[schema(minimum = 100)]
+    pub ttl_ms: Option<u64>,
+    #[schema(maximum = 3600000)]
+    pub wait_ms: Option<u64>,
+    #[schema(value_type = Option<String>, min_length = 16, max_length = 128)]
+    pub token: Option<Token>,
+    #[schema(value_type = Option<String>, min_length = 1, max_length = 256)]
+    pub owner: Option<Owner>,
+    /// `exclusive` (the default) or `shared`.
+    #[schema(value_type = Option<String>)]
+    pub mode: Option<Mode>,
+}
+
+impl AcquireAllRequest {
+    /// The names in byte order, and the terms for each.
+    pub fn read(fields: &Fields, max_ttl_ms: u64) -> Result<(Vec<Name>, AcquireRequest), Problem> {
+        fields.expect(&["names", "ttl_ms", "wait_ms", "token", "owner", "mode"])?;
+        let terms = AcquireRequest {
+            ttl_ms: fields.whole("ttl_ms", MIN_TTL_MS..=max_ttl_ms)?,
+            wait_ms: fields.whole("wait_ms", 0..=MAX_WAIT_MS)?,
+            token: fields.text("token")?,
+            owner: fields.text("owner")?,
+            mode: fields.text("mode")?,
+            ..AcquireRequest::default()
+        };
+        Ok((names(fields)?, terms))
+    }
+
+    pub fn new(names: &[Name], terms: AcquireRequest) -> Self {
+        let AcquireRequest { ttl_ms, wait_ms, token, owner, mode, .. } = terms;
+        Self { names: names.into(), ttl_ms, wait_ms, token, owner, mode }
+    }
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(examples(json!({"names": ["account:7", "account:9"], "token": "6f1c0e5d2b7a48c39d04e8f1a2b3c4d5"})))]
+pub struct RenewAllRequest {
+    /// 1 to 32 distinct locks, in any order. In a form, repeat `names=`.
+    #[schema(value_type = Vec<String>, min_items = 1, max_items = 32)]
+    pub names: Vec<Name>,
+    #[schema(value_type = String, min_length = 16, max_length = 128)]
+    pub token: Token,
+    /// Default: the length asked for at acquire.
+    #[schema(minimum = 100)]
+    pub ttl_ms: Option<u64>,
+}
+
+impl RenewAllRequest {
+    pub fn read(fields: &Fields, max_ttl_ms: u64) -> Result<Self, Problem> {
+        fields.expect(&["names", "token", "ttl_ms"])?;
+        let ttl_ms = fields.whole("ttl_ms", MIN_TTL_MS..=max_ttl_ms)?;
+        Ok(Self { names: names(fields)?, token: required_token(fields)?, ttl_ms })
+    }
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(examples(json!({"names": ["account:7", "account:9"], "token": "6f1c0e5d2b7a48c39d04e8f1a2b3c4d5"})))]
+pub struct ReleaseAllRequest {
+    /// 1 to 32 distinct locks, in any order. In a form, repeat `names=`.
+    #[schema(value_type = Vec<String>, min_items = 1, max_items = 32)]
+    pub names: Vec<Name>,
+    #[schema(value_type = String, min_length = 16, max_length = 128)]
+    pub token: Token,
+}
+
+impl ReleaseAllRequest {
+    pub fn read(fields: &Fields) -> Result<Self, Problem> {
+        fields.expect(&["names", "token"])?;
+        Ok(Self { names: names(fields)?, token: required_token(fields)? })
+    }
+}
+
+/// Count on all of them until `the time you sent the request + waited_ms + ttl_ms`.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Leases {
+    #[schema(value_type = String, example = "6f1c0e5d2b7a48c39d04e8f1a2b3c4d5")]
+    pub token: Token,
+    /// The time left of the lease that ends first.
+    #[schema(example = 30000)]
+    pub ttl_ms: u64,
+    #[schema(example = 0)]
+    pub waited_ms: u64,
+    /// In byte order of their names.
+    pub leases: Vec<Lease>,
+}
+
+impl Leases {
+    pub fn new(token: Token, grants: Vec<(Name, Grant)>) -> Self {
+        let lease = |(name, grant)| Lease::new(&name, token.clone(), grant);
+        let leases: Vec<_> = grants.into_iter().map(lease).collect();
+        let least = |of: fn(&Lease) -> u64| leases.iter().map(of).min().unwrap_or(0);
+        Self {
+            token,
+            ttl_ms: least(|lease| lease.ttl_ms),
+            waited_ms: least(|lease| lease.waited_ms),
+            leases,
+        }
+    }
+}
+
+impl From<Lease> for Leases {
+    fn from(lease: Lease) -> Self {
+        let (token, ttl_ms, waited_ms) = (lease.token.clone(), lease.ttl_ms, lease.waited_ms);
+        Self { token, ttl_ms, waited_ms, leases: vec![lease] }
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct ReleasedAll {
+    pub released: Vec<Released>,
+    /// The locks that the token did not hold. After a repeated release this is no alarm.
+    pub lost: Vec<String>,
+}
+
+impl ReleasedAll {
+    /// Fails for a lease that has a once ID, which only a release of its own can end.
+    pub fn new(ended: Vec<(&Name, Result<lock::Released, NotReleased>)>) -> Result<Self, Problem> {
+        let mut reply = Self::default();
+        for (name, ended) in ended {
+            match ended {
+                Ok(released) => reply.released.push(Released::new(name, released)),
+                Err(NotReleased::Lost) => reply.lost.push(name.to_string()),
+                Err(has_once_id) => return Err(Problem::from(has_once_id).about(name)),
+            }
+        }
+        Ok(reply)
+    }
+}
