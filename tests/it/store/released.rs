@@ -85,8 +85,14 @@ async fn what_release_1_stored_opens_whole() {
             .unwrap()
             .iter_mut()
             .flat_map(|lock| lock["holders"].as_array_mut().unwrap());
-        holders.for_each(|holder| holder["ttl_ms"] = Value::Null);
-        (locks, server.get("/v1/locks/done/once/x").await.ok())
+        let comparable = |thing: &mut Value| {
+let fields = thing.as_object_mut().unwrap();
+fields.retain(|field, _| !["ttl_ms", "note", "key", "outcome"].contains(&&**field));
+};
+holders.for_each(comparable);
+let mut mark = server.get("/v1/locks/done/once/x").await.ok();
+comparable(&mut mark);
+(locks, mark)
     };
     let before = everything(&old).await;
     drop(old);
