@@ -19,7 +19,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "A Redis primary is down or has an unsafe setting. /readyz on {{ $labels.instance }} names it."
+          summary: "A Redis primary is down, full or has an unsafe setting, so it grants nothing. `leasehold health` names it."
       - alert: LeaseholdStoreErrors
         expr: rate(leasehold_store_errors_total[5m]) > 0.01 * rate(leasehold_store_call_seconds_count[5m])
         for: 5m
@@ -27,11 +27,11 @@ groups:
         annotations:
           summary: "Over 1% of the store calls of {{ $labels.instance }} fail. Its log says why."
       - alert: LeaseholdStoreSlow
-        expr: histogram_quantile(0.99, rate(leasehold_store_call_seconds_bucket[5m])) > 0.1
+        expr: histogram_quantile(0.99, rate(leasehold_store_call_seconds_bucket[5m])) > 0.128
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Store calls of {{ $labels.instance }} take over 100 ms, which endangers short leases."
+          summary: "Store calls of {{ $labels.instance }} take over 128 ms, which endangers short leases."
       - alert: LeaseholdRecoveryPause
         expr: increase(leasehold_recovery_pauses_total[10m]) > 0
         labels: {severity: warning}
@@ -64,6 +64,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} is at --max-connections, so renewals may be refused."
+      - alert: LeaseholdOverloaded
+        expr: sum by (instance) (rate(leasehold_requests_total{outcome="overloaded"}[5m])) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps answering 429. The counts by key show whose requests those are."
       - alert: LeaseholdLeasesLost
         expr: increase(leasehold_requests_total{operation="renew", outcome="lease_lost"}[15m]) > 5
         labels: {severity: warning}

@@ -31,9 +31,15 @@ pub struct InState {
     pub state: &'static str,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct OfKey {
+    pub key: String,
+}
+
 pub struct Metrics {
     registry: Registry,
     pub requests: Family<Answered, Counter>,
+    pub key_requests: Family<OfKey, Counter>,
     pub wait_seconds: Histogram,
     pub hold_seconds: Histogram,
     pub waiters: Gauge,
@@ -81,6 +87,12 @@ impl Default for Metrics {
         }
         Self {
             requests: add(r, "requests", "Answers by operation and outcome", Family::default()),
+            key_requests: add(
+                r,
+                "key_requests",
+                "Requests by the name of their API key",
+                Family::default(),
+            ),
             wait_seconds: add(r, "wait_seconds", "Time from request to grant", times(0.001, 12)),
             hold_seconds: add(r, "hold_seconds", "Time from grant to release", times(0.001, 14)),
             waiters: gauge(r, "waiters", "Open requests that wait or watch"),
@@ -89,7 +101,11 @@ impl Default for Metrics {
             refused_connections: counter(r, "refused_connections", "Connections past the limit"),
             failed_reloads: counter(r, "failed_reloads", "Bad files found on SIGHUP"),
             store_up: gauge(r, "store_up", "1 if the store answers"),
-            store_warnings: gauge(r, "store_warnings", "Redis primaries that are down or unfit"),
+            store_warnings: gauge(
+                r,
+                "store_warnings",
+                "Redis primaries that are down, full or unfit",
+            ),
             recovering: gauge(r, "recovering", "1 while new grants pause"),
             jobs: add(r, "jobs", "Jobs by state, the same on every server", Family::default()),
             store: StoreMetrics {

@@ -20,6 +20,9 @@ use crate::{
     wire::{AcquireRequest, Code, Holder, Problem},
 };
 
+/// A shorter outage, as when a server is replaced, is not worth a line.
+pub const HICCUP: Duration = Duration::from_millis(1_500);
+
 #[derive(Args)]
 pub struct ClaimFlags {
     /// The lock
@@ -141,23 +144,23 @@ impl Claim<'_> {
         signalled: impl Future<Output = i32>,
     ) -> Result<Grant, Miss> {
         let (mut shown, mut met_outage, mut is_nested) = (String::new(), false, None);
+let mut outage_began = None;
         let goes_on = async |delay: &ClientError| {
             // Only another holder is waited for in silence.
             let (news, is_usual) = match delay {
-                ClientError::Refused(held) => {
+ClientError::Refused(held) => {
+outage_began = None;
                     if is_nested.is_none() && *is_nested.insert(self.is_callers(client, held).await)
                     {
                         return false;
                     }
                     (format!("waiting: {}", self.obstacle(held)), !held.is_retry_delay())
                 }
-                ClientError::Unanswered(_)
-                    if std::mem::replace(&mut met_outage, true)
-                        && shown.starts_with("retrying") =>
-                {
-                    return true;
-                }
                 ClientError::Unanswered(why) => {
+                    met_outage = true;
+                    if outage_began.get_or_insert_with(Moment::now).elapsed() < HICCUP || shown.starts_with("retrying") {
+                        return true;
+                    }
                     (format!("retrying: no server can say yes or no ({why})"), false)
                 }
             };

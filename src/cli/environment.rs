@@ -1,4 +1,5 @@
-//! Compose, Helm and systemd pass a value that nobody set as an empty variable.
+//! Compose, Helm and systemd pass a value that nobody set as an empty variable, and a file
+//! of variables may have Windows line endings.
 
 /// Their defaults could reach someone else's locks, so an empty one stays, and is refused.
 const NEVER_GUESSED: [&str; 2] = ["LEASEHOLD_KEY_PREFIX", "LEASEHOLD_TOKEN"];
@@ -10,17 +11,22 @@ pub const ACCESS: [&str; 3] =
 
 static EMPTIED: std::sync::OnceLock<Vec<String>> = std::sync::OnceLock::new();
 
-/// Makes empty variables unset. Call it before any thread is started.
+/// Trims each variable, and unsets the empty ones. Call it before any thread is started.
 pub fn tidy() {
-    let variables =
-        std::env::vars_os().filter(|(_, value)| value.as_encoded_bytes().trim_ascii().is_empty());
-    let names = variables.filter_map(|(name, _)| name.into_string().ok());
-    let empty =
-        names.filter(|name| name.starts_with("LEASEHOLD_") && !NEVER_GUESSED.contains(&&**name));
-    for name in EMPTIED.get_or_init(|| empty.collect()) {
+    let mut emptied = Vec::new();
+    for (name, value) in std::env::vars_os() {
+        let (Some(name), Some(value)) = (name.to_str(), value.to_str()) else { continue };
         // SAFETY: no other thread exists yet.
-        unsafe { std::env::remove_var(name) };
+        match value.trim() {
+            _ if !name.starts_with("LEASEHOLD_") => {}
+            "" if !NEVER_GUESSED.contains(&name) => {
+                emptied.push(name.to_owned());
+                unsafe { std::env::remove_var(name) }
+            }
+            trimmed => unsafe { std::env::set_var(name, trimmed) },
+        }
     }
+    EMPTIED.get_or_init(|| emptied);
 }
 
 /// The first of these that was set, but empty.

@@ -6,7 +6,7 @@ use super::{
     exit::{self, Exit, Result},
     output,
 };
-use crate::wire::{Readiness, ServerInfo};
+use crate::wire::{Code, Readiness, ServerInfo};
 
 /// Ask each server whether it is ready, and list the servers on its store. Exits 69 if none is
 #[derive(Args)]
@@ -23,21 +23,25 @@ impl Health {
     pub async fn execute(self) -> Result {
         let client = self.connect.client()?;
         let answers = client.readiness().await;
-        // Only an admin's key may see them, and release 1 has no such list.
-        let servers = match answers.iter().find(|(_, answer)| answer.is_ok()) {
-            Some((url, _)) => client.servers(url).await.ok().map(|list| list.servers),
-            None => None,
-        };
+        let mut servers = None;
         for (url, answer) in &answers {
-            let url = url.to_string();
+            // Only an admin's key may see the list, and release 1 has none.
+            let listed = if answer.is_ok() { Some(client.servers(url).await) } else { None };
+            let key_refused =
+                matches!(&listed, Some(Err(error)) if error.is(Code::UNAUTHENTICATED));
+            servers = listed.and_then(|listed| listed.ok()).map(|list| list.servers).or(servers);
+            let (url, key) = (
+                url.to_string(),
+                if key_refused { "; your key is missing or refused" } else { "" },
+            );
             match answer {
                 Ok(ready) if self.json => output::json(
-                    &json!({"url": url, "ready": true, "readiness": ready, "servers": servers}),
+                    &json!({"url": url, "ready": true, "readiness": ready, "key_refused": key_refused, "servers": servers}),
                 ),
                 Err(why) if self.json => {
                     output::json(&json!({"url": url, "ready": false, "detail": why.to_string()}))
                 }
-                Ok(ready) => output::line(format!("{url}: {}", describe(ready))),
+                Ok(ready) => output::line(format!("{url}: {}{key}", describe(ready))),
                 Err(why) => output::line(why),
             }?;
         }

@@ -1,9 +1,11 @@
+use std::time::Duration;
+
 use clap::Args;
 use serde_json::json;
 
-use super::{exit::Result, output};
+use super::{exit::Result, output, values::duration_from};
 use crate::{
-    lock::{Name, random_hex},
+    lock::{MIN_TTL_MS, Name, random_hex},
     server::{KeyEntry, Prefix, Role},
 };
 
@@ -26,6 +28,15 @@ pub struct Keygen {
     /// The start of the names that it covers, ending in `:`, or `*` for all. Repeat it for more
     #[arg(long = "prefix", value_name = "PREFIX", default_value = "*")]
     prefixes: Vec<Prefix>,
+    /// Its longest lease
+    #[arg(long, value_name = "D", value_parser = duration_from(Duration::from_millis(MIN_TTL_MS)))]
+    max_ttl: Option<Duration>,
+    /// Its waiters and watchers on each server
+    #[arg(long, value_name = "N")]
+    max_waiters: Option<u32>,
+    /// Its rate of acquires on each server
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    acquires_per_second: Option<u32>,
     /// Print the secret and the entry as one JSON object
     #[arg(long)]
     json: bool,
@@ -36,7 +47,12 @@ impl Keygen {
         let secret = format!("lh_{}", random_hex::<32>());
         let name =
             self.name.map_or_else(|| format!("key-{}", random_hex::<4>()), |name| name.to_string());
-        let entry = KeyEntry::new(name, &secret, self.role, self.prefixes);
+        let entry = KeyEntry {
+            max_ttl: self.max_ttl.map(|ttl| humantime::format_duration(ttl).to_string().into()),
+            max_waiters: self.max_waiters,
+            acquires_per_second: self.acquires_per_second,
+            ..KeyEntry::new(name, &secret, self.role, self.prefixes)
+        };
         if self.json {
             return output::json(&json!({"secret": secret, "entry": entry.to_toml()}));
         }

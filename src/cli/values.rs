@@ -51,11 +51,15 @@ pub fn secret<'a>(flag: &str, text: &'a str) -> Result<&'a str> {
     }
 }
 
-/// An editor's byte order mark and a final line ending are not part of it.
+/// Without an editor's byte order mark.
+pub fn text_file(flag: &str, path: &Path) -> Result<String> {
+    let text = fs::read_to_string(path)
+        .map_err(|error| Exit::usage(format!("cannot read {flag} {path:?}: {error}")))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
+}
+
 pub fn secret_file(flag: &str, path: &Path) -> Result<String> {
-    let bytes = read_file(flag, path)?;
-    let text = String::from_utf8_lossy(&bytes);
-    secret(&format!("{flag} {path:?}"), text.trim_start_matches('\u{feff}')).map(String::from)
+    secret(&format!("{flag} {path:?}"), &text_file(flag, path)?).map(String::from)
 }
 
 /// `-` reads it from standard input.

@@ -29,6 +29,8 @@ pub struct Released {
     pub held_ms: u64,
     /// A done mark was written.
     pub marked: bool,
+    #[serde(deserialize_with = "label")]
+    pub owner: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]

@@ -103,7 +103,7 @@ async fn observe(
         Ok(()) => inner.call(request).await?,
         Err(problem) => problem.into_response(),
     };
-    if method == Method::GET {
+    if matches!(method, Method::GET | Method::HEAD) {
         response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     }
 
@@ -128,6 +128,8 @@ async fn observe(
         };
     }
     match failure.map(|failure| failure.code) {
+        // `leasehold health` asks with whatever key it has.
+        Some(Code::UNAUTHENTICATED | Code::FORBIDDEN) if path == "/v1/servers" => log!(debug),
         Some(Code::INTERNAL | Code::UNAVAILABLE | Code::UNAUTHENTICATED | Code::FORBIDDEN) => {
             log!(info)
         }

@@ -1,36 +1,22 @@
 //! Accepts connections, and bounds how many there are and how slow they may be. `axum::serve`
 //! can do neither, nor time out a TLS handshake.
 
-use std::{
-    io,
-    net::SocketAddr,
-    pin::pin,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::Duration,
-};
+use std::{io, net::SocketAddr, pin::pin, time::Duration};
 
-use axum::{Router, body::Body, http::header::CONNECTION, response::IntoResponse};
-use hyper::{server::conn::http1, service::service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use axum::{Router, http::header::CONNECTION, response::IntoResponse};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpSocket, TcpStream},
     time::{sleep, timeout},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{App, edge::Answerer};
+use super::{App, connection::converse, edge::Answerer};
 use crate::wire::{Code, Problem};
 
-/// For the TLS handshake, and again for the first request's headers.
-const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
-/// Until the next request's headers are whole. Longer than proxies usually keep an idle connection.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A peer that neither acknowledges nor reads for this long is gone, and so is its place in line.
 const PEER_TIMEOUT: Duration = Duration::from_secs(30);
-/// Past this, hyper answers 431 with no body.
-const MAX_BUFFER: usize = 32 * 1024;
 /// Connections past the limit that may be open to be told 429, and for how long.
 const REFUSALS: usize = 256;
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(1);
@@ -140,48 +126,18 @@ fn refusal(max_connections: usize) -> Router {
 }
 
 async fn greet(app: &App, stream: TcpStream, answerer: impl Answerer, closing: CancellationToken) {
-    let Some(tls) = &app.tls else { return converse(stream, answerer, closing).await };
+    let Some(tls) = &app.tls else {
+        return converse(&app.large_messages, stream, answerer, closing).await;
+    };
     // Boxed, so that plain connections do not carry room for TLS.
     Box::pin(async {
-        match timeout(GREETING_TIMEOUT, tls.acceptor().accept(stream)).await {
-            Ok(Ok(stream)) => converse(Box::new(stream), answerer, closing).await,
+        match timeout(HANDSHAKE_TIMEOUT, tls.acceptor().accept(stream)).await {
+            Ok(Ok(stream)) => {
+                converse(&app.large_messages, Box::new(stream), answerer, closing).await
+            }
             Ok(Err(error)) => tracing::debug!("a TLS handshake failed: {error}"),
             Err(_) => {}
         }
     })
     .await;
-}
-
-/// hyper drops a request's future when its client hangs up, which is what frees a waiter's place.
-async fn converse(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
-    answerer: impl Answerer,
-    closing: CancellationToken,
-) {
-    let spoke = AtomicBool::new(false);
-    let service = service_fn(|request: hyper::Request<_>| {
-        spoke.store(true, Relaxed);
-        answerer.clone().call(request.map(Body::new))
-    });
-    let mut connection = pin!(
-        http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(IDLE_TIMEOUT)
-            .max_buf_size(MAX_BUFFER)
-            .writev(false)
-            .serve_connection(TokioIo::new(stream), service)
-    );
-    let silent = async {
-        sleep(GREETING_TIMEOUT).await;
-        if spoke.load(Relaxed) {
-            std::future::pending::<()>().await;
-        }
-    };
-    tokio::select! {
-        biased;
-        _ = &mut connection => return,
-        () = silent => return,
-        () = closing.cancelled() => connection.as_mut().graceful_shutdown(),
-    }
-    let _ = connection.await;
 }

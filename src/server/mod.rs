@@ -1,6 +1,7 @@
 //! The HTTP server.
 
 mod auth;
+mod connection;
 mod console;
 mod edge;
 mod extract;
@@ -34,6 +35,7 @@ pub struct ServerOptions {
     pub access: Access,
     pub tls: Option<Tls>,
     pub max_ttl_ms: u64,
+    pub log_leases: bool,
     pub max_connections: usize,
     /// How long the server goes on serving after it stops being ready.
     pub stop_delay: Duration,
@@ -55,11 +57,13 @@ struct App {
     tls: Option<Tls>,
     metrics: Metrics,
     max_ttl_ms: u64,
+    log_leases: bool,
+    large_messages: connection::Budget,
 }
 
 /// Serves until SIGTERM or SIGINT.
 pub async fn serve(options: ServerOptions) -> Result<(), ServeError> {
-    let ServerOptions { listen, access, tls, max_ttl_ms, .. } = options;
+    let ServerOptions { listen, access, tls, max_ttl_ms, log_leases, .. } = options;
     let (max_connections, max_waiters) =
         listener::fit_to_open_files(options.max_connections, options.service.max_waiters)?;
     let (mut terminate, mut interrupt) =
@@ -70,11 +74,23 @@ pub async fn serve(options: ServerOptions) -> Result<(), ServeError> {
     let service = ServiceOptions { max_waiters, ..options.service };
     let service = Service::open(service, metrics.store.clone()).await?;
     tokio::spawn(Arc::clone(&service).keep_up());
+    // In a rolling restart, the other may be stopped as soon as this one listens.
+    if service.has_company() {
+        service.introduced().await;
+    }
     let listener = Listener::bind(listen, max_connections)
         .map_err(|error| ServeError::Listen(listen, error))?;
     metrics.max_waiters.set(max_waiters as i64);
     // It lasts as long as the process, so requests need no counted reference.
-    let app: &'static App = Box::leak(Box::new(App { service, access, tls, metrics, max_ttl_ms }));
+    let app: &'static App = Box::leak(Box::new(App {
+        service,
+        access,
+        tls,
+        metrics,
+        max_ttl_ms,
+        log_leases,
+        large_messages: Default::default(),
+    }));
     tokio::spawn(reload_forever(app, hangups));
     let scheme = if app.tls.is_some() { "https" } else { "http" };
     tracing::info!("listening on {scheme}://{}", listener.address()?);

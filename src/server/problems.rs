@@ -26,10 +26,13 @@ impl IntoResponse for Problem {
         let headers = response.headers_mut();
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
         if matches!(code.status, 429 | 503) {
-            let seconds = self.retry_after_ms.unwrap_or(1).div_ceil(1000);
+            let seconds = self.retry_after_ms.unwrap_or(1).div_ceil(1000).max(1);
             headers.insert(header::RETRY_AFTER, seconds.into());
         } else if code == Code::UNAUTHENTICATED {
-            headers.insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            headers.insert(
+                header::WWW_AUTHENTICATE,
+                HeaderValue::from_static("Bearer realm=\"leasehold\""),
+            );
         }
         response.extensions_mut().insert(Failure { code, detail: self.detail });
         response
@@ -38,6 +41,9 @@ impl IntoResponse for Problem {
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
+        if matches!(error, StoreError::Overloaded) {
+            return Self::new(Code::OVERLOADED, format!("Refused: {error}. Try again shortly."));
+        }
         let detail = format!(
             "The store is unavailable: {error}. A change may have taken effect: retry with the same token."
         );

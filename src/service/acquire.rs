@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{Patience, SLOW_POLL, STAY_MS, Service, ServiceError, cleanup::Cleanup, hub::Topic};
 use crate::{
     lock::{Acquire, Grant, Refusal},
-    store::{Attempt, Tried},
+    store::{Attempt, StoreError, Tried},
 };
 
 type Verdict = Result<Grant, Refusal>;
@@ -41,7 +41,10 @@ impl Service {
                 (answer, _) => answer.map_err(ServiceError::from),
             },
         };
-        cleanup.armed &= answer.is_err();
+        // One that was shed at its only try has left nothing, and must add no more work.
+        let never_ran = request.wait_ms == 0
+            && matches!(answer, Err(ServiceError::Store(StoreError::Overloaded)));
+        cleanup.armed &= answer.is_err() && !never_ran;
         cleanup.stay_ms = stay_ms;
         answer
     }

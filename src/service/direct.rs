@@ -54,7 +54,7 @@ impl Service {
         after: Option<Name>,
         limit: usize,
     ) -> Result<Page<Status>> {
-        Ok(self.store.list(prefixes, after, limit).await?)
+        self.in_turn(self.store.list(prefixes, after, limit)).await
     }
 
     pub async fn get_once(&self, name: &Name, once: &OnceId) -> Result<Option<DoneMark>> {
@@ -67,6 +67,10 @@ impl Service {
 
     pub async fn servers(&self) -> Result<Vec<Member>> {
         Ok(self.store.servers().await?)
+    }
+
+    pub fn has_company(&self) -> bool {
+        self.store.has_company()
     }
 
     pub async fn introduced(&self) {

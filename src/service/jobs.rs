@@ -50,7 +50,7 @@ impl Service {
         after: Option<Name>,
         limit: usize,
     ) -> Result<Page<Job>> {
-        Ok(self.store.list_jobs(prefixes, state, after, limit).await?)
+        self.in_turn(self.store.list_jobs(prefixes, state, after, limit)).await
     }
 
     pub fn job_counts(&self) -> impl Iterator<Item = (JobState, u64)> {

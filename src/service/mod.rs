@@ -41,6 +41,9 @@ const SLOW_POLL: Duration = Duration::from_secs(30);
 /// delay a renewal, nor a dead shard's waiters a healthy one's.
 const CALLS_PER_BUCKET: usize = 8;
 const TURNSTILE_TIMEOUT: Duration = Duration::from_secs(5);
+/// A page is hundreds of store calls, so few are made at once.
+const PAGES_AT_ONCE: usize = 4;
+const PAGE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServiceError {
@@ -70,6 +73,7 @@ pub struct Service {
     max_waiters: usize,
     slots: Semaphore,
     turnstiles: Vec<Semaphore>,
+    pages: Semaphore,
     /// Work that must finish though its caller has gone.
     cleanups: TaskTracker,
     stopping: AtomicBool,
@@ -92,6 +96,7 @@ impl Service {
             hub,
             max_waiters,
             slots: Semaphore::new(max_waiters),
+            pages: Semaphore::new(PAGES_AT_ONCE),
             cleanups: TaskTracker::new(),
             stopping: AtomicBool::new(false),
         })
@@ -134,6 +139,13 @@ impl Service {
         self.slots.try_acquire().map_err(|_| ServiceError::Full(self.max_waiters))
     }
 
+    async fn in_turn<T>(&self, page: impl Future<Output = store::Result<T>>) -> Result<T> {
+        let _turn = timeout(PAGE_TIMEOUT, self.pages.acquire())
+            .await
+            .map_err(|_| StoreError::Overloaded)?;
+        Ok(Box::pin(page).await?)
+    }
+
     /// Admits calls in arrival order. The call is built only then, to keep sleeping waiters small.
     async fn through_turnstile<T, Call: Future<Output = store::Result<T>>>(
         &self,
@@ -143,7 +155,7 @@ impl Service {
         let turnstile = &self.turnstiles[self.store.layout().bucket_of(name)];
         match timeout(TURNSTILE_TIMEOUT, turnstile.acquire()).await {
             Ok(_permit) => Box::pin(call()).await,
-            Err(_) => Err(StoreError::Failed("the store is too slow for this many waiters".into())),
+            Err(_) => Err(StoreError::Overloaded),
         }
     }
 }

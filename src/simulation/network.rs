@@ -108,10 +108,6 @@ impl Backend for Network {
         })
     }
 
-    fn check(&self) -> BoxFuture<'_, Result<Vec<String>>> {
-        Box::pin(async { self.connection(self.primary(0)?).await.map(|_| Vec::new()) })
-    }
-
     fn kind(&self) -> &'static str {
         "sentinel"
     }
@@ -140,10 +136,6 @@ impl Connection for Link {
 
     fn process(&self) -> Process {
         self.process
-    }
-
-    fn may_grant(&self) -> Result<()> {
-        Ok(())
     }
 
     fn is_broken(&self) -> bool {

@@ -16,10 +16,19 @@ pub trait Backend: Send + Sync {
     /// The node's open connection, or a new one.
     fn connection(&self, node: NodeId) -> BoxFuture<'_, Result<Arc<dyn Connection>>>;
 
-    /// Succeeds if some primary answers, with what is known to be wrong.
-    fn check(&self) -> BoxFuture<'_, Result<Vec<String>>>;
+    fn warnings(&self) -> Warnings {
+        Warnings::default()
+    }
 
     fn kind(&self) -> &'static str;
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Warnings {
+    /// Primaries that are down, full or unfit.
+    pub troubles: Vec<String>,
+    /// What is unsafe about the way that Redis is set up, though it works.
+    pub hazards: Vec<String>,
 }
 
 /// Calls run in the order in which they are sent, each at most once. It never reconnects, so
@@ -31,7 +40,14 @@ pub trait Connection: Send + Sync {
     fn process(&self) -> Process;
 
     /// Fails if this primary is unfit to make new grants.
-    fn may_grant(&self) -> Result<()>;
+    fn may_grant(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Fails if it denies a command that holders may need.
+    fn may_renew(&self) -> Result<()> {
+        Ok(())
+    }
 
     fn is_broken(&self) -> bool;
 }

@@ -63,25 +63,26 @@ impl Store {
             let is_wanted = job.exists && state.is_none_or(|state| state == job.state);
             Ok(is_wanted.then_some((name, job)))
         };
-        self.page(Index::Jobs(state), prefixes, after, limit, |name| read(name)).await
+        self.page(Index::Jobs(state), prefixes, after, limit, |name| read(name), |_| 1).await
     }
 
-    /// As the last sweep found them, in the order of `JobState::ALL`.
+    /// As the last signatures found them, in the order of `JobState::ALL`.
     pub fn job_counts(&self) -> [u64; 5] {
-        let buckets = self.job_counts.lock().unwrap();
-        std::array::from_fn(|state| buckets.iter().map(|counts| counts[state]).sum())
+        let buckets =
+            self.layout().buckets().map(|bucket| self.recovery().chores(bucket).job_counts);
+        buckets
+            .fold([0; 5], |sums, counts| std::array::from_fn(|state| sums[state] + counts[state]))
     }
 
-    /// Moves the bucket's jobs whose state time has changed, and returns its other chores.
-    pub(super) async fn refile_jobs(&self, bucket: usize) -> Result<op::Chores> {
+    /// Moves the bucket's jobs whose state time has changed.
+    pub(super) async fn refile_jobs(&self, bucket: usize) -> Result<()> {
         loop {
-            let chores = self.on_bucket(bucket, op::FindChores {}).await?;
-            self.job_counts.lock().unwrap()[bucket] = chores.job_counts;
-            if chores.stale_jobs.is_empty() {
-                return Ok(chores);
+            let stale = self.on_bucket(bucket, op::FindChores {}).await?.stale_jobs;
+            if stale.is_empty() {
+                return Ok(());
             }
-            let refile = |name| self.on_lock(name, op::GetJob { refile: true });
-            try_join_all(chores.stale_jobs.iter().map(refile)).await?;
+            try_join_all(stale.iter().map(|name| self.on_lock(name, op::GetJob { refile: true })))
+                .await?;
         }
     }
 

@@ -7,6 +7,9 @@ use crate::lock::{JobState, Name, Status};
 
 /// Reads of every bucket that one page may spend on a prefix. Only expired names use them up.
 const LIST_ROUNDS: usize = 20;
+const READS_AT_ONCE: usize = 128;
+/// A page that shows more holders and waiters than this ends early, which bounds its size.
+const MAX_PARTIES: usize = 5_000;
 
 pub struct Page<T> {
     pub items: Vec<(Name, T)>,
@@ -33,10 +36,18 @@ impl Store {
             let lock = self.status(&name, None).await?;
             Ok((lock.holding + lock.waiting > 0).then_some((name, lock)))
         };
-        self.page(Index::Locks, prefixes, after, limit, |name| read(name)).await
+        self.page(
+            Index::Locks,
+            prefixes,
+            after,
+            limit,
+            |name| read(name),
+            |lock| lock.holders.len() + lock.next.len(),
+        )
+        .await
     }
 
-    /// `read` gives None for a name that is left out.
+    /// `read` gives None for a name that is left out, and `parties` counts the owners shown.
     pub(super) async fn page<T, Read: Future<Output = Result<Option<(Name, T)>>>>(
         &self,
         index: Index,
@@ -44,6 +55,7 @@ impl Store {
         mut after: Option<Name>,
         limit: usize,
         read: impl Fn(Name) -> Read,
+        parties: fn(&T) -> usize,
     ) -> Result<Page<T>> {
         let mut items = Vec::new();
         for prefix in prefixes {
@@ -52,13 +64,16 @@ impl Store {
                 let mut unread = &names[..];
                 while !unread.is_empty() {
                     // One more than a page shows whether there is a next one.
-                    let wanted = (limit + 1 - items.len()).max(16).min(unread.len());
+                    let wanted =
+                        (limit + 1 - items.len()).clamp(16, READS_AT_ONCE).min(unread.len());
                     let batch;
                     (batch, unread) = unread.split_at(wanted);
                     items.extend(
                         try_join_all(batch.iter().cloned().map(&read)).await?.into_iter().flatten(),
                     );
-                    if items.len() > limit {
+                    if items.len() > limit
+                        || items.iter().map(|(_, item)| parties(item)).sum::<usize>() > MAX_PARTIES
+                    {
                         items.truncate(limit);
                         let last = items.last().map(|(name, _)| name.clone());
                         return Ok(Page { items, last });

@@ -18,14 +18,17 @@ pub mod script;
 mod sweep;
 mod wake;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+
+use futures_util::future::select_ok;
 
 #[cfg(test)]
 pub use self::recovery::Rule;
 use self::{
-    backend::Backend,
+    backend::{Backend, Warnings},
     batch::{Batcher, Context},
     embedded::Embedded,
+    layout::Keys,
     recovery::Recovery,
     run::Contended,
 };
@@ -35,7 +38,7 @@ pub use self::{
     locks::{Attempt, Tried},
     op::Refreshed,
     recovery::{Member, Pause, RecoveryOptions},
-    redis::RedisOptions,
+    redis::{RedisOptions, RedisUrl, TlsFiles},
     wake::{Wake, WakeSink},
 };
 use crate::{lock::Name, metrics::StoreMetrics};
@@ -53,6 +56,9 @@ pub enum StoreError {
     Script(String),
     #[error("Redis may have lost data, and what this request is about may yet be put back")]
     Paused(Pause),
+    /// The operation did not run.
+    #[error("this server has more work than its store can do in time")]
+    Overloaded,
 }
 
 pub type Result<T> = std::result::Result<T, StoreError>;
@@ -88,8 +94,6 @@ pub struct Store {
     context: Arc<Context>,
     batcher: Batcher,
     contended: Contended,
-    /// By bucket.
-    job_counts: Mutex<Vec<[u64; 5]>>,
     wakes: WakeSink,
     metrics: StoreMetrics,
 }
@@ -98,7 +102,7 @@ pub struct Store {
 pub struct Health {
     pub kind: &'static str,
     pub pause: Pause,
-    pub warnings: Vec<String>,
+    pub warnings: Warnings,
 }
 
 impl Store {
@@ -110,11 +114,9 @@ impl Store {
         metrics: StoreMetrics,
     ) -> Result<Self> {
         let recovery = Recovery::new(recovery, layout.buckets().len(), metrics.clone());
-        let job_counts = Mutex::new(vec![[0; 5]; layout.buckets().len()]);
         let context = Arc::new(Context { backend, layout, recovery, min_replicas });
         let batcher = Batcher::new(Arc::clone(&context));
-        let store =
-            Self { context, batcher, contended: Contended::new(), job_counts, wakes, metrics };
+        let store = Self { context, batcher, contended: Contended::new(), wakes, metrics };
         store.join().await?;
         Ok(store)
     }
@@ -132,16 +134,39 @@ impl Store {
         &self.context.recovery
     }
 
+    pub fn has_company(&self) -> bool {
+        self.recovery().has_company()
+    }
+
     /// Returns once a new server may answer clients, which takes 2 s at most while Redis is up.
     pub async fn introduced(&self) {
         self.recovery().introduced().await;
     }
 
+    /// Succeeds if a renewal could. One primary is enough: the locks of the others keep working.
     pub async fn health(&self) -> Result<Health> {
         let backend = &self.context.backend;
         self.recovery().measure();
-        let warnings = backend.check().await?;
-        Ok(Health { kind: backend.kind(), pause: self.recovery().pause(), warnings })
+        let mut buckets: Vec<_> =
+            self.layout().buckets().map(|bucket| (backend.primary(bucket).ok(), bucket)).collect();
+        buckets.sort_unstable();
+        buckets.dedup_by_key(|(node, _)| *node);
+        select_ok(buckets.into_iter().map(|(_, bucket)| Box::pin(self.probe(bucket)))).await?;
+        Ok(Health {
+            kind: backend.kind(),
+            pause: self.recovery().pause(),
+            warnings: backend.warnings(),
+        })
+    }
+
+    async fn probe(&self, bucket: usize) -> Result<()> {
+        let backend = &self.context.backend;
+        backend.connection(backend.primary(bucket)?).await?.may_renew()?;
+        match self.run(bucket, Keys::Bucket, &op::Probe {}, true).await {
+            // It is putting back.
+            Err(StoreError::Paused(_)) => Ok(()),
+            ran => ran?.confirmed,
+        }
     }
 
     /// Whether a server of release 1 has shown itself lately.

@@ -3,6 +3,7 @@
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::Duration,
 };
 
 use tokio::time::Instant;
@@ -11,11 +12,13 @@ use super::{
     Result, Store, StoreError,
     batch::{Answer, Ran, Request},
     layout::Keys,
-    op::{Audience, Operation},
+    op::{Audience, Operation, Urgency},
     recovery::{PATIENCE, Stamp},
     unreadable,
 };
 use crate::lock::Name;
+
+const LONGEST_QUEUEING: Duration = Duration::from_millis(500);
 
 pub struct Outcome<Reply> {
     pub reply: Reply,
@@ -32,7 +35,16 @@ impl Request {
         let mut args = Vec::with_capacity(128);
         operation.write(&mut args);
         let (path, urgency) = (Op::PATH, Op::URGENCY);
-        Self { path, urgency, bucket, keys, stamp: None, args, needs_replicas: false }
+        Self {
+            path,
+            urgency,
+            bucket,
+            keys,
+            stamp: None,
+            args,
+            needs_replicas: false,
+            shed_after: None,
+        }
     }
 }
 
@@ -78,11 +90,17 @@ impl Store {
         loop {
             let stamp = recovery.stamp(bucket, for_client, until).await?;
             let (sent, request) = (Instant::now(), Request::new(bucket, keys.clone(), operation));
-            let answer =
-                self.batcher.run(Request { stamp: Some(stamp), needs_replicas, ..request }).await;
+            let shed_after =
+                (for_client && Op::URGENCY != Urgency::Urgent).then(|| sent + LONGEST_QUEUEING);
+            let answer = self
+                .batcher
+                .run(Request { stamp: Some(stamp), needs_replicas, shed_after, ..request })
+                .await;
             let unconfirmed =
                 matches!(&answer, Ok(Answer::Ran(ran)) if needs_replicas && ran.confirmed.is_err());
-            self.metrics.record(sent.elapsed(), answer.is_ok() && !unconfirmed);
+            if !matches!(answer, Err(StoreError::Overloaded)) {
+                self.metrics.record(sent.elapsed(), answer.is_ok() && !unconfirmed);
+            }
             match answer? {
                 Answer::Unchecked => recovery.distrust(bucket, stamp),
                 Answer::Paused => Box::pin(recovery.ride_out_pause(bucket, until)).await?,

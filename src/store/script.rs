@@ -52,6 +52,7 @@ pub const PROGRAM: &str = program![
     "ops/get_once",
     "ops/names",
     "ops/pause_job",
+    "ops/probe",
     "ops/put_back",
     "ops/refresh",
     "ops/release",

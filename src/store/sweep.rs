@@ -47,7 +47,10 @@ impl Store {
     }
 
     async fn sweep(&self, bucket: usize, after: &mut Option<Name>) -> Result<()> {
-        let chores = self.refile_jobs(bucket).await?;
+        let chores = self.recovery().chores(bucket);
+        if !chores.stale_jobs.is_empty() {
+            self.refile_jobs(bucket).await?;
+        }
         for name in &chores.large {
             self.on_lock(name, op::Drain {}).await?;
         }

@@ -85,9 +85,9 @@ with webdriver.Chrome(options, service) as browser:
         browser.save_screenshot(os.environ["SCREENSHOT"].replace(".png", "-jobs.png"))
     narrow_to("billing:", 1)
     assert len(browser.find_elements("css selector", ".run")) == 2
-    for action, effect in [("pause", "Paused until"), ("resume", "running"), ("cancel", "cancelled")]:
-        until(lambda action=action: browser.find_elements("css selector", f"button.{action}"))
-        find(f"button.{action}").click()
+    for action, effect in [("pause", "Paused until"), ("resume", "Pause…"), ("cancel", "cancelled")]:
+        until(lambda: not find("#change").is_displayed())
+        until(lambda action=action: find(f"button.{action}").click() is None)
         find("#confirm").click()
         shows("#jobs", effect)
 

@@ -2,6 +2,7 @@
 
 mod behaviour;
 mod browser;
+mod chart;
 mod cli;
 mod examples;
 mod faults;

@@ -11,7 +11,7 @@ use nix::sys::signal::Signal;
 use super::{Runner, SHORTEST_TTL};
 use crate::{
     cli::{
-        claim::{Claim, Miss},
+        claim::{Claim, HICCUP, Miss},
         exit::{self, Exit, Result},
         output,
         values::millis,
@@ -205,8 +205,9 @@ impl Runner<'_> {
         let mut request = ReleaseRequest { token: grant.token.clone(), outcome, note };
         // Unless a server hears of a success while the lease lasts, the job runs again.
         let (until, mut told) = (done.map_or(Moment::now(), |_| grant.deadline), false);
+let began = Moment::now();
         let mut on_outage = |why: &ClientError| {
-            if done.is_some() && !std::mem::replace(&mut told, true) {
+            if done.is_some() && began.elapsed() > HICCUP && !std::mem::replace(&mut told, true) {
                 output::warn(format!(
                     "retrying: the job is done, but no server has heard so yet ({why})"
                 ));

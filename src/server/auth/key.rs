@@ -2,6 +2,7 @@ use std::{str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
+use super::quota::{Quota, Usage, Waiting};
 use crate::{
     lock::Name,
     wire::{Code, Problem},
@@ -80,13 +81,23 @@ pub struct Key {
     pub role: Role,
     pub prefixes: Vec<Prefix>,
     pub is_anonymous: bool,
+    pub quota: Quota,
+    pub usage: Arc<Usage>,
 }
 
 impl Key {
     pub fn admin(is_anonymous: bool) -> Arc<Self> {
         let name = if is_anonymous { "anonymous" } else { "admin" };
         let name = name.parse().expect("it is a valid name");
-        Arc::new(Self { name, role: Role::Admin, prefixes: vec![Prefix("*".into())], is_anonymous })
+        let (quota, usage) = Default::default();
+        Arc::new(Self {
+            quota,
+            usage,
+            name,
+            role: Role::Admin,
+            prefixes: vec![Prefix("*".into())],
+            is_anonymous,
+        })
     }
 
     /// What others see of it. None on a server without keys.
@@ -114,6 +125,28 @@ impl Key {
         let prefixes: Vec<_> = self.prefixes.iter().map(Prefix::start).collect();
         Err(self
             .refusal(format!("covers only names that start with `{}`", prefixes.join("` or `"))))
+    }
+
+    pub fn max_ttl_ms(&self, servers: u64) -> u64 {
+        self.quota.max_ttl_ms.map_or(servers, |own| own.min(servers))
+    }
+
+    pub fn count_acquire(&self) -> Result<(), Problem> {
+        let spent = self.quota.acquires_per_second.filter(|rate| !self.usage.may_acquire(*rate));
+        spent.map_or(Ok(()), |rate| Err(self.at_limit("acquires_per_second", rate)))
+    }
+
+    pub fn wait(&self) -> Result<Waiting<'_>, Problem> {
+        let most = self.quota.max_waiters.unwrap_or(u32::MAX);
+        self.usage.wait(most).ok_or_else(|| self.at_limit("max_waiters", most))
+    }
+
+    fn at_limit(&self, field: &str, limit: u32) -> Problem {
+        let detail = format!(
+            "The key `{}` is at its `{field}` of {limit} on this server. Try again shortly.",
+            self.name
+        );
+        Problem::new(Code::OVERLOADED, detail)
     }
 
     fn refusal(&self, cause: String) -> Problem {

@@ -2,6 +2,7 @@
 
 mod key;
 mod keyring;
+mod quota;
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -38,9 +39,9 @@ impl Access {
             .and_then(|value| value.to_str().ok()?.split_once(' '));
         match sent {
             Some((scheme, secret)) if scheme.eq_ignore_ascii_case("bearer") => {
-                keyring.find(secret.trim()).ok_or_else(|| {
-                    refuse("This server does not know that key. Ask its operator for one.")
-                })
+                keyring.find(secret.trim()).inspect(|key| _ = key.usage.requests.inc()).ok_or_else(
+                    || refuse("This server does not know that key. Ask its operator for one."),
+                )
             }
             _ => Err(refuse("This server needs a key. Send `Authorization: Bearer KEY`.")),
         }
@@ -61,6 +62,13 @@ impl Access {
         let detail = "A server without keys refuses this `Host`, to stop DNS rebinding. Use its IP \
                       address, or start it with --allow-host NAME or with a key.";
         if trusted { Ok(()) } else { Err(Problem::new(Code::FORBIDDEN, detail)) }
+    }
+
+    pub(super) fn keys(&self) -> Vec<Arc<Key>> {
+        match self {
+            Self::Open { .. } => Vec::new(),
+            Self::Keys(keyring) => keyring.all(),
+        }
     }
 
     /// None if there is no file to read again.

@@ -67,7 +67,16 @@ pub async fn cancel(
     match app.service.cancel(&job.name, once.as_ref(), note.as_ref()).await? {
         None => Err(Problem::new(Code::NOT_FOUND, detail)),
         Some(mark) if mark.outcome == RunOutcome::Done => Err(Refusal::AlreadyDone(mark).into()),
-        Some(mark) => Ok(Json(mark.into())),
+        Some(mark) => {
+            app.log_lease(
+                "cancelled",
+                &job.key,
+                job.name.as_str(),
+                mark.owner.as_deref(),
+                mark.fence,
+            );
+            Ok(Json(mark.into()))
+        }
     }
 }
 

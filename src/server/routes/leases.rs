@@ -1,8 +1,9 @@
 use axum::{Json, extract::State};
 use tokio::time::Instant;
 
-use super::{Answer, LockPath, Shared};
+use super::{Answer, LockPath, Shared, admission::within_quota};
 use crate::{
+    lock::Acquire,
     server::extract::{Permitted, Posted, ToAdminister, ToLock},
     wire::{
         AcquireRequest, Code, Lease, LockStatus, Problem, ReleaseRequest, Released, RenewRequest,
@@ -24,14 +25,18 @@ use crate::{
     ),
 )]
 pub async fn acquire(State(app): Shared, lock: Permitted<ToLock>, body: Posted) -> Answer<Lease> {
-    let received = Instant::now();
-    let mut request =
-        AcquireRequest::read(&body.fields()?, app.max_ttl_ms)?.settle(lock.name, app.max_ttl_ms)?;
+    let (received, max_ttl_ms) = (Instant::now(), lock.key.max_ttl_ms(app.max_ttl_ms));
+    let request =
+        AcquireRequest::read(&body.fields()?, max_ttl_ms)?.settle(lock.name, max_ttl_ms)?;
     drop(body);
-    request.claim.key = lock.key.label();
-    let grant = app.service.acquire(&request, received).await??;
+    let acquire = async |request: Acquire| {
+        let grant = app.service.acquire(&request, received).await??;
+        Ok(Lease::new(&request.claim.name, request.claim.token, grant))
+    };
+    let lease = within_quota(&lock.key, request, acquire).await?;
     app.metrics.wait_seconds.observe(received.elapsed().as_secs_f64());
-    Ok(Json(Lease::new(&request.claim.name, request.claim.token, grant)))
+    app.log_lease("granted", &lock.key, &lease.name, lease.owner.as_deref(), lease.fence);
+    Ok(Json(lease))
 }
 
 /// Extend a lease
@@ -46,7 +51,8 @@ pub async fn acquire(State(app): Shared, lock: Permitted<ToLock>, body: Posted) 
     ),
 )]
 pub async fn renew(State(app): Shared, lock: Permitted<ToLock>, body: Posted) -> Answer<Lease> {
-    let RenewRequest { token, ttl_ms, note } = RenewRequest::read(&body.fields()?, app.max_ttl_ms)?;
+    let RenewRequest { token, ttl_ms, note } =
+        RenewRequest::read(&body.fields()?, lock.key.max_ttl_ms(app.max_ttl_ms))?;
     let grant = app.service.renew(&lock.name, &token, ttl_ms, note.as_ref()).await?;
     Ok(Json(Lease::new(&lock.name, token, grant.ok_or_else(Problem::lease_lost)?)))
 }
@@ -71,6 +77,13 @@ pub async fn release(
     let ReleaseRequest { token, outcome, note } = ReleaseRequest::read(&body.fields()?)?;
     let released = app.service.release(&lock.name, &token, outcome, note.as_ref()).await??;
     app.metrics.hold_seconds.observe(released.held_ms as f64 / 1000.0);
+    app.log_lease(
+        "released",
+        &lock.key,
+        lock.name.as_str(),
+        released.owner.as_deref(),
+        released.fence,
+    );
     Ok(Json(Released::new(&lock.name, released)))
 }
 
@@ -95,7 +108,18 @@ pub async fn revoke(
     let force = force.unwrap_or(false);
     // Logged first, because a call that fails or is dropped may still take effect.
     tracing::warn!(key = lock.key.name.as_str(), lock = lock.name.as_str(), fence, force, "revoke");
+    let before =
+        if app.log_leases { app.service.status(&lock.name).await?.holders } else { Vec::new() };
     let status = app.service.revoke(&lock.name, fence, force).await?;
+    for holder in before.iter().filter(|holder| fence.is_none_or(|fence| fence == holder.fence)) {
+        app.log_lease(
+            "revoked",
+            &lock.key,
+            lock.name.as_str(),
+            holder.owner.as_deref(),
+            holder.fence,
+        );
+    }
     let detail = "No holder has that `fence`: its lease has ended. Read the status again.";
     let status = status.ok_or_else(|| Problem::new(Code::NOT_FOUND, detail))?;
     Ok(Json(LockStatus::new(&lock.name, status)))

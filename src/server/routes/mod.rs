@@ -1,5 +1,6 @@
 //! The routes. One registration gives both a route and its OpenAPI entry.
 
+mod admission;
 mod jobs;
 mod leases;
 mod once;

@@ -1,11 +1,13 @@
 //! What load balancers and monitors ask. None of it needs a key or shows a lock's name.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use axum::{Json, extract::State, http::header, response::IntoResponse};
 use prometheus_client::encoding::prometheus_text;
 
 use super::{Answer, Shared};
 use crate::{
-    metrics::InState,
+    metrics::{InState, OfKey},
     wire::{Code, Problem, Readiness},
 };
 
@@ -18,15 +20,15 @@ pub async fn healthz() -> &'static str {
     "ok\n"
 }
 
-/// See that the store answers
+/// See that leases can be renewed and released
 ///
 /// A server stays ready during a recovery pause, because leases still renew and release. A new
 /// server answers once it can serve them, which takes up to 2 s.
 #[utoipa::path(
     get, path = "/readyz", operation_id = "readyz", tag = "server", security(()),
     responses(
-        (status = 200, description = "It answers.", body = Readiness),
-        (status = 503, description = "`unavailable`: it does not, or the server is stopping."),
+        (status = 200, description = "They can.", body = Readiness),
+        (status = 503, description = "`unavailable`: they cannot, or the server is stopping."),
     ),
 )]
 pub async fn readyz(State(app): Shared) -> Answer<Readiness> {
@@ -44,7 +46,7 @@ pub async fn readyz(State(app): Shared) -> Answer<Readiness> {
         store: health.kind.into(),
         recovering_ms,
         awaited,
-        warnings: health.warnings,
+        warnings: [health.warnings.troubles, health.warnings.hazards].concat(),
     }))
 }
 
@@ -52,8 +54,15 @@ pub async fn metrics(State(app): Shared) -> impl IntoResponse {
     let (metrics, health) = (&app.metrics, app.service.health().await.ok());
     metrics.waiters.set(app.service.waiters() as i64);
     metrics.store_up.set(health.is_some().into());
-    metrics.store_warnings.set(health.as_ref().map_or(0, |health| health.warnings.len() as i64));
+    metrics
+        .store_warnings
+        .set(health.as_ref().map_or(0, |health| health.warnings.troubles.len() as i64));
     metrics.recovering.set(health.is_some_and(|health| !health.pause.left.is_zero()).into());
+    metrics.key_requests.clear();
+    for key in app.access.keys() {
+        let counter = metrics.key_requests.get_or_create(&OfKey { key: key.name.to_string() });
+        counter.inner().store(key.usage.requests.get(), Relaxed);
+    }
     for (state, count) in app.service.job_counts() {
         metrics.jobs.get_or_create(&InState { state: state.as_str() }).set(count as i64);
     }

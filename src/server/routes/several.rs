@@ -1,9 +1,9 @@
 use axum::{Json, extract::State};
 use tokio::time::Instant;
 
-use super::{Answer, Shared};
+use super::{Answer, Shared, admission::within_quota};
 use crate::{
-    lock::{Name, Refusal},
+    lock::{Acquire, Name, Refusal},
     server::{
         auth::{Key, Role},
         extract::{Caller, Posted},
@@ -37,15 +37,20 @@ fn refused((name, refusal): (Name, Refusal)) -> Problem {
 pub async fn acquire_all(State(app): Shared, Caller(key): Caller, body: Posted) -> Answer<Leases> {
     let received = Instant::now();
     key.has_role(Role::Lock)?;
-    let (names, terms) = AcquireAllRequest::read(&body.fields()?, app.max_ttl_ms)?;
+    let max_ttl_ms = key.max_ttl_ms(app.max_ttl_ms);
+    let (names, terms) = AcquireAllRequest::read(&body.fields()?, max_ttl_ms)?;
     drop(body);
     permit(&key, &names)?;
-    let mut request = terms.settle(names[0].clone(), app.max_ttl_ms)?;
-    request.claim.key = key.label();
-    let grants = Box::pin(app.service.acquire_all(&names, &request, received)).await?;
-    let grants = grants.map_err(refused)?;
+    let acquire = async |request: Acquire| {
+        let grants = Box::pin(app.service.acquire_all(&names, &request, received)).await?;
+        Ok(Leases::new(request.claim.token, grants.map_err(refused)?))
+    };
+    let all = within_quota(&key, terms.settle(names[0].clone(), max_ttl_ms)?, acquire).await?;
     app.metrics.wait_seconds.observe(received.elapsed().as_secs_f64());
-    Ok(Json(Leases::new(request.claim.token, grants)))
+    for lease in &all.leases {
+        app.log_lease("granted", &key, &lease.name, lease.owner.as_deref(), lease.fence);
+    }
+    Ok(Json(all))
 }
 
 /// Extend several leases
@@ -62,7 +67,7 @@ pub async fn acquire_all(State(app): Shared, Caller(key): Caller, body: Posted) 
 pub async fn renew_all(State(app): Shared, Caller(key): Caller, body: Posted) -> Answer<Leases> {
     key.has_role(Role::Lock)?;
     let RenewAllRequest { names, token, ttl_ms } =
-        RenewAllRequest::read(&body.fields()?, app.max_ttl_ms)?;
+        RenewAllRequest::read(&body.fields()?, key.max_ttl_ms(app.max_ttl_ms))?;
     permit(&key, &names)?;
     let grants = app.service.renew_all(&names, &token, ttl_ms).await?;
     Ok(Json(Leases::new(token, grants.map_err(refused)?)))
@@ -84,9 +89,12 @@ pub async fn release_all(
     key.has_role(Role::Lock)?;
     let ReleaseAllRequest { names, token } = ReleaseAllRequest::read(&body.fields()?)?;
     permit(&key, &names)?;
-    let reply = ReleasedAll::new(app.service.release_all(&names, &token).await?)?;
-    for released in &reply.released {
+    let ended = app.service.release_all(&names, &token).await?;
+    for (name, released) in
+        ended.iter().filter_map(|(name, ended)| Some((name, ended.as_ref().ok()?)))
+    {
         app.metrics.hold_seconds.observe(released.held_ms as f64 / 1000.0);
+        app.log_lease("released", &key, name.as_str(), released.owner.as_deref(), released.fence);
     }
-    Ok(Json(reply))
+    Ok(Json(ReleasedAll::new(ended)?))
 }

@@ -22,6 +22,7 @@ pub async fn get_lock(State(app): Shared, lock: Permitted<ToRead>, uri: Uri) -> 
     drop(uri);
     let status = match query {
         WatchQuery { after: Some(seen), wait_ms: Some(wait_ms @ 1..) } => {
+            let _waiting = lock.key.wait()?;
             app.service.watch(&lock.name, seen, Duration::from_millis(wait_ms)).await?
         }
         _ => app.service.status(&lock.name).await?,

@@ -48,6 +48,7 @@ impl Call {
                 (before as u64 + 1).write(out);
                 ((keys.len() - before) as u64).write(out);
                 request.stamp.map(|stamp| stamp.bytes).write(out);
+                request.stamp.map(|stamp| stamp.fence).write(out);
                 request.keys.name().write(out);
                 out.extend(&request.args);
             });

@@ -5,7 +5,11 @@ use std::sync::Arc;
 use futures_util::{FutureExt, StreamExt, stream::FuturesOrdered};
 use tokio::sync::mpsc;
 
-use super::{Answer, Call, Context, Pending, Ran, Request, call::Status, queue::Queue};
+use super::{
+    Answer, Call, Context, Pending, Ran, Request,
+    call::Status,
+    queue::{MAX_BATCH, Queue},
+};
 use crate::store::{
     Result, StoreError,
     backend::{Connection, NodeId, Process, Refused, Replies},
@@ -35,6 +39,8 @@ pub struct Lane {
     send_source: bool,
     /// Replicas are not answering, so each `WAIT` blocks the connection for its whole time.
     replicas_lag: bool,
+    /// Falls while calls leave operations undone, so that those are not sent again and again.
+    most_ordinary: usize,
 }
 
 impl Lane {
@@ -52,6 +58,7 @@ impl Lane {
             sharded: false,
             send_source: false,
             replicas_lag: false,
+            most_ordinary: MAX_BATCH,
         }
     }
 
@@ -106,7 +113,11 @@ impl Lane {
         let (process, may_grant) = (connection.process(), connection.may_grant());
         let mut groups: Vec<Vec<Pending>> = Vec::new();
         let mut replicas = 0;
-        for pending in self.queue.next_batch() {
+        self.queue
+            .shed()
+            .into_iter()
+            .for_each(|pending| pending.answer(Err(StoreError::Overloaded)));
+        for pending in self.queue.next_batch(self.most_ordinary) {
             let request = &pending.request;
             if pending.caller.is_closed() {
                 continue;
@@ -146,6 +157,7 @@ impl Lane {
             self.replicas_lag = replicas < flight.replicas;
         }
         let confirmed = confirmation(replicas, flight.replicas);
+        self.most_ordinary = (self.most_ordinary + 1).min(MAX_BATCH);
         let mut not_run = Vec::new();
         for (requests, results) in flight.calls.into_iter().zip(calls) {
             match results {
@@ -204,7 +216,10 @@ impl Lane {
                 (pending.request.keys, pending.widened) = (Keys::All(name.clone()), true);
                 return Some(pending);
             }
-            (Ok(Status::Deferred), _) => return Some(pending),
+            (Ok(Status::Deferred), _) => {
+                self.most_ordinary = (self.most_ordinary - 1).max(4);
+                return Some(pending);
+            }
             (Ok(Status::Again), _) => {
                 // It has had its share of Redis's time, so others go first.
                 self.queue.push(pending);

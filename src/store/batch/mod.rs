@@ -7,7 +7,10 @@ mod queue;
 
 use std::sync::{Arc, RwLock};
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::Instant,
+};
 
 use self::lane::Lane;
 pub use self::{call::Call, lane::MAX_IN_FLIGHT};
@@ -30,6 +33,8 @@ pub struct Request {
     pub args: Vec<u8>,
     /// Its reply may tell a client of something that replicas must have first.
     pub needs_replicas: bool,
+    /// After this it may be refused, if the queue is long.
+    pub shed_after: Option<Instant>,
 }
 
 pub enum Answer {

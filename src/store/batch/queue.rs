@@ -2,12 +2,14 @@
 
 use std::collections::VecDeque;
 
+use tokio::time::Instant;
+
 use super::Pending;
 use crate::store::op::Urgency;
 
-const MAX_BATCH: usize = 64;
-/// Kept for the other requests, so that urgent ones cannot starve them.
-const ORDINARY_SHARE: usize = MAX_BATCH / 4;
+pub const MAX_BATCH: usize = 64;
+/// A shorter queue is no sign of overload, however long Redis has kept it waiting.
+const LONG: usize = 512;
 
 #[derive(Default)]
 pub struct Queue {
@@ -31,9 +33,30 @@ impl Queue {
         }
     }
 
-    pub fn next_batch(&mut self) -> Vec<Pending> {
-        let urgent = self.urgent.len().min(MAX_BATCH - self.ordinary.len().min(ORDINARY_SHARE));
-        let ordinary = self.ordinary.len().min(MAX_BATCH - urgent);
+    /// Takes out the requests that have waited too long in a long queue.
+    pub fn shed(&mut self) -> Vec<Pending> {
+        let (mut shed, mut kept) = (Vec::new(), Vec::new());
+        let is_late = |pending: &mut Pending| {
+            pending.request.shed_after.is_none_or(|at| at <= Instant::now())
+        };
+        while self.ordinary.len() > LONG
+            && let Some(pending) = self.ordinary.pop_front_if(is_late)
+        {
+            if pending.request.shed_after.is_some() {
+                shed.push(pending)
+            } else {
+                kept.push(pending)
+            }
+        }
+        self.put_back(kept);
+        shed
+    }
+
+    /// A quarter is kept for ordinary requests, so that urgent ones cannot starve them.
+    pub fn next_batch(&mut self, most_ordinary: usize) -> Vec<Pending> {
+        let wanted = self.ordinary.len().min(most_ordinary);
+        let urgent = self.urgent.len().min(MAX_BATCH - wanted.min(MAX_BATCH / 4));
+        let ordinary = wanted.min(MAX_BATCH - urgent);
         self.urgent.drain(..urgent).chain(self.ordinary.drain(..ordinary)).collect()
     }
 

@@ -78,10 +78,6 @@ impl Backend for Embedded {
         Box::pin(ready(Ok(Arc::clone(&self.0) as _)))
     }
 
-    fn check(&self) -> BoxFuture<'_, Result<Vec<String>>> {
-        Box::pin(ready(Ok(Vec::new())))
-    }
-
     fn kind(&self) -> &'static str {
         "memory"
     }
@@ -99,10 +95,6 @@ impl Connection for Inner {
 
     fn process(&self) -> Process {
         Process::default()
-    }
-
-    fn may_grant(&self) -> Result<()> {
-        Ok(())
     }
 
     fn is_broken(&self) -> bool {

@@ -6,7 +6,7 @@
 --
 --   ok         it ran
 --   paused     it cannot be answered until the bucket's recovery pause has ended
---   unchecked  the bucket has another stamp, so Redis may have lost writes; nothing changed
+--   unchecked  the bucket has another stamp or a lower fence than its server saw; nothing changed
 --   all_keys   it needs more keys than it declared; nothing changed
 --   deferred   the batch has done enough work; nothing changed
 --   again      it has cleared away some expired entries, and more are left
@@ -31,9 +31,9 @@ local function on_lock(operation, bucket, name, args)
 end
 
 -- An operation with no stamp is the one that checks it. One with no name is on the whole bucket.
-local function run(batch, path, first_key, key_count, stamp, name, args)
+local function run(batch, path, first_key, key_count, stamp, fence, name, args)
   local bucket = Bucket.open(batch, first_key, key_count, name)
-  if stamp and stamp ~= bucket.stamp then
+  if stamp and (stamp ~= bucket.stamp or fence > bucket.fence) then
     return 'unchecked'
   elseif name then
     return on_lock(require(path), bucket, name, args)

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_bytes::{ByteArray, ByteBuf};
 
-use super::{Arg, operation};
+use super::{Arg, Chores, operation};
 
 /// A server's ID, its version and host, and when it last signed.
 #[derive(Debug, Clone, Deserialize)]
@@ -59,6 +59,7 @@ pub struct Signed {
     pub names: Vec<RollName>,
     pub pause: Option<Paused>,
     pub log: Heard,
+    pub chores: Chores,
 }
 
 #[derive(Debug, Deserialize)]

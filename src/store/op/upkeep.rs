@@ -13,9 +13,10 @@ operation!("names", Ordinary, Upkeep, Names<'a> {
 } -> Vec<Name>);
 operation!("unlist", Ordinary, Upkeep, Unlist<'a> { names: &'a [Name] } -> usize);
 operation!("drain", Ordinary, Upkeep, Drain {} -> Done);
+operation!("probe", Urgent, Upkeep, Probe {} -> Done);
 operation!("chores", Ordinary, Upkeep, FindChores {} -> Chores);
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize)]
 pub struct Chores {
     pub large: Vec<Name>,
     pub stale_jobs: Vec<Name>,

@@ -32,7 +32,7 @@ pub use self::{
     report::{Member, Pause},
     rule::Rule,
 };
-use super::{Result, StoreError, backend::Process};
+use super::{Result, StoreError, backend::Process, op::Chores};
 use crate::{lock::Name, metrics::StoreMetrics};
 
 /// The longest that a request waits for a roll-call, which is less than the client's patience.
@@ -56,6 +56,8 @@ pub struct Stamp {
     pub process: Process,
     /// Counts the histories that this server has been in.
     history: u64,
+    /// The highest that the server has seen. A bucket whose own is lower has lost writes.
+    pub fence: u64,
 }
 
 struct Bucket {
@@ -102,6 +104,13 @@ impl Recovery {
         }
     }
 
+    /// Whether another server has signed in the last seconds.
+    pub fn has_company(&self) -> bool {
+        let standing = self.standing(0);
+        let mut others = standing.names.iter().filter(|name| name.0 != self.options.server);
+        others.any(|name| name.2 + 2_000 > standing.read_at)
+    }
+
     /// Returns when a new server may report, or has waited its longest.
     pub async fn introduced(&self) {
         let until = Instant::now() + PATIENCE;
@@ -146,13 +155,17 @@ impl Recovery {
         }
     }
 
+    pub fn chores(&self, bucket: usize) -> Chores {
+        self.standing(bucket).chores.clone()
+    }
+
     pub fn hears_release_1(&self, bucket: usize) -> bool {
         self.standing(bucket).hears_release_1()
     }
 
     /// Redis has refused this stamp.
     pub fn distrust(&self, bucket: usize, stamp: Stamp) {
-        self.standing(bucket).stamp.take_if(|known| *known == stamp);
+        self.standing(bucket).stamp.take_if(|known| *known == Stamp { fence: 0, ..stamp });
     }
 
     /// Journals an operation's facts. They must come in the order in which the operations ran.

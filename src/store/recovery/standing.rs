@@ -13,7 +13,7 @@ use super::{
 use crate::store::{
     StoreError,
     backend::Process,
-    op::{RollName, Signed},
+    op::{Chores, RollName, Signed},
 };
 
 /// How long a signature vouches for what its server reports. A name stays on the roll for the
@@ -79,6 +79,8 @@ pub struct Standing {
     pub lost: Option<Vec<Lost>>,
     /// Something that may have been lost could not be put back.
     pub incomplete: bool,
+    /// As the last signature found them.
+    pub chores: Chores,
     pause: Option<BucketPause>,
     /// With no grace there is no roll-call to wait for.
     never_waits: bool,
@@ -104,6 +106,7 @@ impl Standing {
             remembers: false,
             lost: None,
             incomplete: false,
+            chores: Chores::default(),
             pause: None,
             never_waits,
         }
@@ -137,7 +140,7 @@ impl Standing {
             Some(_) if self.lost.is_some() || for_client && self.keeps_quiet() => {
                 Err(Hold::RollCall)
             }
-            Some(stamp) => Ok(stamp),
+            Some(stamp) => Ok(Stamp { fence: self.journal.highest_fence, ..stamp }),
         }
     }
 
@@ -171,13 +174,14 @@ impl Standing {
         }
         self.unseen_since.take_if(|since| reply.seen || *since + UNSEEN <= sent);
 
-        self.stamp = Some(Stamp { bytes: *reply.stamp, process, history: self.histories });
+        self.stamp =
+            Some(Stamp { bytes: *reply.stamp, process, history: self.histories, fence: 0 });
         (self.process, self.fresh_until) = (process, sent + FRESH);
         (self.acknowledged, self.read, self.read_at) = (reply.signature, reply.log.read, reply.now);
         // A newcomer waits to hear that it is remembered.
         let is_known = |name: &RollName| self.names.iter().any(|known| known.0 == name.0);
         news.sign_again = reply.log.more || self.remembers && !reply.names.iter().all(is_known);
-        self.names = reply.names;
+        (self.names, self.chores) = (reply.names, reply.chores);
 
         let after = |ms| now + Duration::from_millis(ms);
         news.resumed = (is_new || self.pause.is_some()) && reply.pause.is_none();

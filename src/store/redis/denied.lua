@@ -25,6 +25,14 @@ local needed = {
   ARGV[3] == '1' and { 'WAIT', '0', '0' } or nil,
 }
 
+-- Naming a library that is missing raises an error.
+assert(struct.pack and cmsgpack.pack)
+if not pcall(function()
+  return assert(redis.acl_check_cmd)
+end) then
+  return {}
+end
+
 local denied = {}
 for _, command in ipairs(needed) do
   -- A command that was renamed away raises an error.

@@ -3,12 +3,10 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use futures_util::future::join_all;
-use redis::{
-    FromRedisValue, Pipeline, RedisConnectionInfo, RedisResult, Value, aio::MultiplexedConnection,
-};
+use redis::{Cmd, FromRedisValue, RedisConnectionInfo, RedisResult, Value};
 
 use super::{
-    dial::{Dialer, explain, silent},
+    dial::{Dialer, Dialled, explain, silent},
     url::Address,
 };
 use crate::store::{
@@ -29,7 +27,7 @@ pub struct Discovery {
     seeds: Vec<Address>,
     /// How many a Cluster had at the last poll.
     pub shards: usize,
-    connections: BTreeMap<Address, Option<MultiplexedConnection>>,
+    connections: BTreeMap<Address, Option<Dialled>>,
 }
 
 impl Discovery {
@@ -47,10 +45,10 @@ impl Discovery {
     }
 
     async fn poll_sentinels(&mut self, name: &str) -> Result<Verdict> {
-        let mut question = redis::pipe();
-        question.cmd("SENTINEL").arg("GET-MASTER-ADDR-BY-NAME").arg(name);
-        let answers = self.ask::<(Option<(String, u16)>,)>(&question).await?;
-        let named = answers.into_iter().filter_map(|(_, (primary,))| primary);
+        let mut question = redis::cmd("SENTINEL");
+        question.arg("GET-MASTER-ADDR-BY-NAME").arg(name);
+        let answers = self.ask::<Option<(String, u16)>>(&question).await?;
+        let named = answers.into_iter().filter_map(|(_, primary)| primary);
         let named: Vec<_> = named.map(|(host, port)| Address { host, port }).collect();
         if named.is_empty() {
             return Err(StoreError::Unfit(
@@ -61,18 +59,14 @@ impl Discovery {
     }
 
     async fn poll_cluster(&mut self) -> Result<Verdict> {
-        let mut question = redis::pipe();
-        question.cmd("CLUSTER").arg("MYID").cmd("CLUSTER").arg("SLOTS");
-        let answers = self.ask::<(String, Vec<Vec<Value>>)>(&question).await?;
-        // Keyed by ID, because a seed may be a second address of a node.
-        let views: BTreeMap<String, Vec<Shard>> = answers
-            .into_iter()
-            .map(|(asked, (id, rows))| {
-                (id, rows.iter().filter_map(|row| Shard::read(row, &asked)).collect())
-            })
-            .collect();
+        let answers = self.ask::<Vec<Vec<Value>>>(redis::cmd("CLUSTER").arg("SLOTS")).await?;
+        let read = |(asked, rows): (Address, Vec<Vec<Value>>)| {
+            let shards = rows.iter().filter_map(|row| Shard::read(row, &asked)).collect();
+            (asked, shards)
+        };
+        let views: BTreeMap<Address, Vec<Shard>> = answers.into_iter().map(read).collect();
 
-        let members = views.values().flatten().flat_map(|shard| &shard.nodes).map(|node| &node.1);
+        let members = views.values().flatten().flat_map(|shard| &shard.nodes);
         let mut before = std::mem::take(&mut self.connections);
         for address in self.seeds.iter().chain(members) {
             self.connections
@@ -80,12 +74,13 @@ impl Discovery {
                 .or_insert_with(|| before.remove(address).flatten());
         }
 
-        // As in the Cluster's own elections, the primaries vote.
+        // As in the Cluster's own elections, the primaries vote. Each does so under the address that it
+        // announces, because a seed may be a second address of a node.
         let voting =
-            |(id, view): &(&String, &Vec<Shard>)| view.iter().any(|shard| shard.nodes[0].0 == **id);
+            |(at, view): &(&Address, &Vec<Shard>)| view.iter().any(|shard| shard.nodes[0] == **at);
         let votes: Vec<_> = views.iter().filter(voting).map(|(_, view)| view).collect();
         let mut voters: Vec<_> =
-            votes.iter().copied().flatten().map(|shard| &shard.nodes[0].0).collect();
+            votes.iter().copied().flatten().map(|shard| &shard.nodes[0]).collect();
         voters.sort();
         voters.dedup();
         self.shards = voters.len();
@@ -93,12 +88,12 @@ impl Discovery {
             let owners = votes
                 .iter()
                 .filter_map(|view| view.iter().find(|shard| shard.slots.contains(&slot)));
-            majority(owners.map(|shard| &shard.nodes[0].1).collect(), voters.len()).cloned()
+            majority(owners.map(|shard| &shard.nodes[0]).collect(), voters.len()).cloned()
         };
         Ok((0..BUCKETS).map(layout::slot).map(elect).collect())
     }
 
-    async fn ask<T: FromRedisValue>(&mut self, question: &Pipeline) -> Result<Vec<(Address, T)>> {
+    async fn ask<T: FromRedisValue>(&mut self, question: &Cmd) -> Result<Vec<(Address, T)>> {
         let (dialer, sentinel) = (&self.dialer, self.primary_name.is_some());
         let results = join_all(self.connections.iter_mut().map(|(address, kept)| async move {
             let exchange = async {
@@ -107,7 +102,7 @@ impl Discovery {
                     None if sentinel => connect_to_sentinel(dialer, address).await?,
                     None => dialer.connect(address).await?,
                 };
-                let answer = question.query_async(&mut connection).await?;
+                let answer = question.query_async(&mut connection.commands).await?;
                 *kept = Some(connection);
                 Ok((address.clone(), answer))
             };
@@ -124,13 +119,10 @@ impl Discovery {
 }
 
 /// A Sentinel with no password refuses a login, so one is sent only if it is asked for.
-async fn connect_to_sentinel(
-    dialer: &Dialer,
-    address: &Address,
-) -> RedisResult<MultiplexedConnection> {
+async fn connect_to_sentinel(dialer: &Dialer, address: &Address) -> RedisResult<Dialled> {
     let login = RedisConnectionInfo::default().set_skip_set_lib_name();
-    let mut connection = Dialer { login, ..dialer.clone() }.connect(address).await?;
-    match redis::cmd("PING").exec_async(&mut connection).await {
+    let mut connection = dialer.with_login(login).connect(address).await?;
+    match redis::cmd("PING").exec_async(&mut connection.commands).await {
         Err(error) if matches!(error.code(), Some("NOAUTH" | "NOPERM")) => {
             dialer.connect(address).await
         }
@@ -159,8 +151,8 @@ fn majority(votes: Vec<&Address>, voters: usize) -> Option<&Address> {
 /// A row of `CLUSTER SLOTS`.
 struct Shard {
     slots: std::ops::RangeInclusive<usize>,
-    /// IDs and addresses, the primary first. Never empty.
-    nodes: Vec<(String, Address)>,
+    /// The primary first. Never empty.
+    nodes: Vec<Address>,
 }
 
 impl Shard {
@@ -169,13 +161,13 @@ impl Shard {
             T::from_redis_value_ref(value).ok()
         }
         let node = |node: &Value| {
-            let [host, port, id, ..] = node.as_sequence()? else { return None };
+            let [host, port, ..] = node.as_sequence()? else { return None };
             // No host means the one that was asked.
             let host = read::<String>(host).filter(|host| !host.is_empty());
-            Some((
-                read(id)?,
-                Address { host: host.unwrap_or(asked.host.clone()), port: read(port)? },
-            ))
+            Some(Address {
+                host: host.unwrap_or(asked.host.clone()),
+                port: read(port).filter(|port| *port > 0)?,
+            })
         };
         let [first, last, primary, replicas @ ..] = row else { return None };
         let nodes = [node(primary)?].into_iter().chain(replicas.iter().filter_map(node)).collect();

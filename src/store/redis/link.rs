@@ -9,11 +9,11 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
-use redis::{Cmd, RedisError, RedisResult, Value, aio::MultiplexedConnection};
+use redis::{Cmd, RedisError, RedisResult, Value};
 use tokio::time::Instant;
 
 use super::{
-    dial::{Dialer, TIMEOUT, explain},
+    dial::{Dialer, Dialled, TIMEOUT, explain},
     fitness::{Demands, Facts},
     url::Address,
 };
@@ -34,7 +34,7 @@ pub fn patience(confirms: bool) -> Duration {
 }
 
 pub struct Link {
-    connection: MultiplexedConnection,
+    connection: Dialled,
     facts: Mutex<Facts>,
     address: Address,
     broken: AtomicBool,
@@ -47,7 +47,9 @@ impl Link {
     pub async fn open(address: &Address, dialer: &Dialer, demands: &Demands) -> Result<Self> {
         let failed = |error: RedisError| explain(address, &error);
         let mut connection = dialer.connect(address).await.map_err(failed)?;
-        let facts = Mutex::new(demands.inspect(&mut connection, address).await.map_err(failed)??);
+        let facts =
+            Mutex::new(demands.inspect(&mut connection.commands, address).await.map_err(failed)??);
+        demands.try_waiting(&mut connection.commands, address).await?;
         let (broken, trusted_until) = Default::default();
         Ok(Self { connection, facts, address: address.clone(), broken, trusted_until })
     }
@@ -61,14 +63,15 @@ impl Link {
     }
 
     pub async fn ping(&self) -> Result<()> {
-        self.checked(redis::cmd("PING").exec_async(&mut self.connection.clone()).await)
+        self.checked(redis::cmd("PING").exec_async(&mut self.connection.commands.clone()).await)
     }
 
-    pub async fn inspect(&self, demands: &Demands) -> Result<Option<String>> {
-        let inspection = demands.inspect(&mut self.connection.clone(), &self.address).await;
+    pub async fn inspect(&self, demands: &Demands) -> Result<Facts> {
+        let inspection =
+            demands.inspect(&mut self.connection.commands.clone(), &self.address).await;
         let facts = self.checked(inspection).flatten().inspect_err(|_| self.retire())?;
         *self.facts.lock().unwrap() = facts.clone();
-        Ok(facts.unfit)
+        Ok(facts)
     }
 
     fn checked<T>(&self, result: RedisResult<T>) -> Result<T> {
@@ -125,7 +128,7 @@ impl Connection for Link {
             pipeline.cmd("WAIT").arg(replicas).arg(CONFIRM_WITHIN.as_millis() as u64);
         }
         Box::pin(async move {
-            let mut connection = self.connection.clone();
+            let mut connection = self.connection.commands.clone();
             let sent = connection.send_packed_commands(&pipeline, 0, pipeline.len()).await;
             let mut replies = self.checked(sent)?;
             let replicas = match replies.pop_if(|_| replicas > 0) {
@@ -143,6 +146,15 @@ impl Connection for Link {
 
     fn may_grant(&self) -> Result<()> {
         self.facts.lock().unwrap().unfit.clone().map_or(Ok(()), |why| Err(StoreError::Unfit(why)))
+    }
+
+    fn may_renew(&self) -> Result<()> {
+        let facts = self.facts.lock().unwrap();
+        facts
+            .unfit
+            .clone()
+            .filter(|_| facts.denies)
+            .map_or(Ok(()), |why| Err(StoreError::Unfit(why)))
     }
 
     fn is_broken(&self) -> bool {

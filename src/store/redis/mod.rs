@@ -9,27 +9,30 @@ mod fitness;
 mod link;
 mod node;
 mod subscriber;
+mod tls;
 mod url;
 
 use std::{
+    path::PathBuf,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
-use futures_util::future::{BoxFuture, join_all, select_ok};
+use futures_util::future::{BoxFuture, join_all};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
-pub use self::url::RedisUrl;
 use self::{
     dial::Dialer,
     discovery::Discovery,
     fitness::Demands,
     node::Node,
+    tls::Tls,
     url::{Address, Topology},
 };
+pub use self::{tls::TlsFiles, url::RedisUrl};
 use super::{
     Result, StoreError, WakeSink,
-    backend::{Backend, Connection, NodeId},
+    backend::{Backend, Connection, NodeId, Warnings},
     layout::Layout,
     routes::Routes,
 };
@@ -42,8 +45,8 @@ const INSPECT_EVERY: Duration = Duration::from_secs(1);
 
 pub struct RedisOptions {
     pub url: RedisUrl,
-    /// PEM roots to trust in place of the system's.
-    pub ca: Option<Vec<u8>>,
+    pub password_file: Option<PathBuf>,
+    pub tls: TlsFiles,
     pub allow_eviction: bool,
 }
 
@@ -54,25 +57,29 @@ pub struct Redis {
     routes: Routes,
     /// Every node that has been a primary, by `NodeId`.
     nodes: Mutex<Vec<Arc<Node>>>,
-    /// What is unsafe about the way that Redis is set up, though it works.
+    /// What is unsafe about the way that primaries are found.
     hazard: Mutex<Option<String>>,
-    /// What the last inspection found wrong.
-    troubles: Mutex<Vec<String>>,
+    /// What the last inspection found.
+    warnings: Mutex<Warnings>,
 }
 
 impl Redis {
     /// Fails only if Redis is unfit.
     pub async fn open(
-        RedisOptions { url, ca, allow_eviction }: RedisOptions,
+        RedisOptions { url, password_file, tls: files, allow_eviction }: RedisOptions,
         layout: &Layout,
         confirms: bool,
         wakes: WakeSink,
     ) -> Result<Arc<Self>> {
         let RedisUrl { topology, addresses, login, tls } = url;
-        let dialer = Dialer { login, tls, ca, patience: link::patience(confirms) };
-        dialer.client(&addresses[0]).map_err(|error| {
-            StoreError::Unfit(format!("--redis-ca needs a rediss URL and a PEM file: {error}"))
-        })?;
+        if !tls && (files.ca.is_some() || files.identity.is_some()) {
+            return Err(StoreError::Unfit("--redis-ca and --redis-cert need a rediss URL".into()));
+        }
+        let tls = tls
+            .then(|| Tls::new(files, &addresses).map(Arc::new))
+            .transpose()
+            .map_err(StoreError::Unfit)?;
+        let dialer = Dialer { login, password_file, tls, patience: link::patience(confirms) };
         let demands = Arc::new(Demands {
             cluster: matches!(topology, Topology::Cluster),
             allow_eviction,
@@ -84,7 +91,7 @@ impl Redis {
         let (routes, discovery) = match topology.clone() {
             Topology::Single => (Routes::fixed(0), None),
             Topology::Sentinel { primary_name, login } => {
-                let dialer = Dialer { login, ..dialer.clone() };
+                let dialer = login.map_or(dialer.clone(), |login| dialer.with_login(login));
                 let discovery = Discovery::new(dialer, addresses, Some(primary_name));
                 (Routes::named_by("the Sentinels in --redis-url"), Some(discovery))
             }
@@ -93,8 +100,8 @@ impl Redis {
                 (Routes::named_by("the Cluster's primaries"), Some(discovery))
             }
         };
-        let (nodes, hazard, troubles) = Default::default();
-        let redis = Arc::new(Self { topology, dialer, demands, routes, nodes, hazard, troubles });
+        let (nodes, hazard, warnings) = Default::default();
+        let redis = Arc::new(Self { topology, dialer, demands, routes, nodes, hazard, warnings });
         if discovery.is_none() {
             redis.number_of(&first);
             tokio::spawn(Arc::clone(&redis).follow_address_forever());
@@ -111,11 +118,11 @@ impl Redis {
             }
             tokio::spawn(Arc::clone(&redis).poll_forever(discovery));
         }
-        let troubles = redis.inspect().await;
+        let (troubles, hazards) = redis.inspect().await;
         if let Some(unfit) = troubles.iter().find(|error| matches!(error, StoreError::Unfit(_))) {
             return Err(unfit.clone());
         }
-        redis.report(&troubles);
+        redis.report((troubles, hazards));
         tokio::spawn(Arc::clone(&redis).inspect_forever());
         tokio::spawn(Arc::clone(&redis).subscribe_forever(wakes));
         Ok(redis)
@@ -177,36 +184,48 @@ impl Redis {
         }
     }
 
-    async fn inspect(&self) -> Vec<StoreError> {
+    /// The troubles and the hazards.
+    async fn inspect(&self) -> (Vec<StoreError>, Vec<String>) {
         let primaries = match self.primaries() {
             Ok(primaries) => primaries,
-            Err(error) => return vec![error],
+            Err(error) => return (vec![error], Vec::new()),
         };
+        let (mut troubles, mut hazards) = (Vec::new(), Vec::new());
         let findings = join_all(primaries.iter().map(|node| node.inspect())).await;
-        let trouble = |found: Result<Option<String>>| {
-            found.map_or_else(Some, |why| why.map(StoreError::Unfit))
-        };
-        findings.into_iter().filter_map(trouble).collect()
+        for (node, found) in primaries.iter().zip(findings) {
+            match found {
+                Err(error) => troubles.push(error),
+                Ok(facts) => {
+                    troubles.extend(facts.unfit.map(StoreError::Unfit));
+                    troubles.extend(facts.is_full.then(|| dial::full(&node.address)));
+                    hazards.extend(facts.hazards);
+                }
+            }
+        }
+        if troubles.is_empty() && hazards.is_empty() {
+            hazards.extend(self.hazard.lock().unwrap().clone());
+        }
+        (troubles, hazards)
     }
 
     async fn inspect_forever(self: Arc<Self>) {
         loop {
             sleep(INSPECT_EVERY).await;
-            self.report(&self.inspect().await);
+            self.report(self.inspect().await);
         }
     }
 
     /// Logs changes only, so that an outage is a few lines.
-    fn report(&self, troubles: &[StoreError]) {
-        let mut now: Vec<String> = troubles.iter().map(StoreError::to_string).collect();
-        if now.is_empty() {
-            now.extend(self.hazard.lock().unwrap().clone());
+    fn report(&self, (troubles, hazards): (Vec<StoreError>, Vec<String>)) {
+        let now =
+            Warnings { troubles: troubles.iter().map(StoreError::to_string).collect(), hazards };
+        let before = std::mem::replace(&mut *self.warnings.lock().unwrap(), now.clone());
+        let is_new =
+            |line: &&String| !before.troubles.contains(line) && !before.hazards.contains(line);
+        for line in now.troubles.iter().chain(&now.hazards).filter(is_new) {
+            tracing::warn!("{line}");
         }
-        let before = std::mem::replace(&mut *self.troubles.lock().unwrap(), now.clone());
-        for trouble in now.iter().filter(|trouble| !before.contains(trouble)) {
-            tracing::warn!("{trouble}");
-        }
-        if now.is_empty() && !before.is_empty() {
+        if now.troubles.is_empty() && !before.troubles.is_empty() {
             tracing::info!("Redis is healthy again");
         }
     }
@@ -221,13 +240,8 @@ impl Backend for Redis {
         Box::pin(async move { Ok(self.node(node).link().await? as _) })
     }
 
-    /// One primary that answers is enough: the locks of the other shards keep working.
-    fn check(&self) -> BoxFuture<'_, Result<Vec<String>>> {
-        Box::pin(async {
-            let primaries = self.primaries()?;
-            select_ok(primaries.iter().map(|node| Box::pin(node.ping()))).await?;
-            Ok(self.troubles.lock().unwrap().clone())
-        })
+    fn warnings(&self) -> Warnings {
+        self.warnings.lock().unwrap().clone()
     }
 
     fn kind(&self) -> &'static str {

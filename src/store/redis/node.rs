@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout};
 
 use super::{
     dial::{Dialer, TIMEOUT, explain, silent},
-    fitness::{self, Demands},
+    fitness::{self, Demands, Facts},
     link::Link,
     url::Address,
 };
@@ -57,7 +57,7 @@ impl Node {
         let (asked, Some(link)) = (Instant::now(), self.open_link()) else { return Ok(()) };
         let dial = async {
             let mut connection = self.dialer.connect(&self.address).await?;
-            fitness::process_id(&mut connection).await
+            fitness::process_id(&mut connection.commands).await
         };
         let found = timeout(TRUST / 3, dial).await.map_err(|_| silent(&self.address));
         let found = found.and_then(|found| found.map_err(|error| explain(&self.address, &error)));
@@ -80,8 +80,8 @@ impl Node {
         self.link().await?.ping().await
     }
 
-    /// Reads the facts afresh, and returns why the primary is unfit, if it is.
-    pub async fn inspect(&self) -> Result<Option<String>> {
+    /// Reads the facts afresh, which the connection then goes by.
+    pub async fn inspect(&self) -> Result<Facts> {
         self.link().await?.inspect(&self.demands).await
     }
 }

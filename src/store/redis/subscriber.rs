@@ -27,9 +27,8 @@ impl Redis {
 
     /// Returns when the connection fails or its Redis is no longer a primary.
     async fn listen(&self, address: &Address, wakes: &WakeSink) -> Option<()> {
-        let client = self.dialer.client(address).ok()?;
         let (mut sink, messages) =
-            timeout(TIMEOUT, client.get_async_pubsub()).await.ok()?.ok()?.split();
+            timeout(TIMEOUT, self.dialer.subscriber(address)).await.ok()?.ok()?.split();
         timeout(TIMEOUT, sink.subscribe(&self.demands.channel)).await.ok()?.ok()?;
         wakes(Wake::Everyone);
 

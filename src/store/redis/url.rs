@@ -10,6 +10,7 @@ use crate::lock::Invalid;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Address {
+    /// With no port, the path of a Unix socket.
     pub host: String,
     pub port: u16,
 }
@@ -17,6 +18,7 @@ pub struct Address {
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.host.contains(':') {
+            _ if self.port == 0 => f.write_str(&self.host),
             true => write!(f, "[{}]:{}", self.host, self.port),
             false => write!(f, "{}:{}", self.host, self.port),
         }
@@ -26,10 +28,10 @@ impl fmt::Display for Address {
 #[derive(Clone)]
 pub enum Topology {
     Single,
-    /// `login` is for Sentinels that ask for one.
+    /// `login` is for Sentinels that ask for one, if it is not the nodes'.
     Sentinel {
         primary_name: String,
-        login: RedisConnectionInfo,
+        login: Option<RedisConnectionInfo>,
     },
     Cluster,
 }
@@ -42,8 +44,9 @@ pub struct RedisUrl {
     pub(super) tls: bool,
 }
 
-const SCHEMES: Invalid =
-    Invalid("must start with redis://, redis+sentinel:// or redis+cluster://, or rediss for TLS");
+const SCHEMES: Invalid = Invalid(
+    "must start with redis://, redis+sentinel://, redis+cluster:// or unix://, or rediss for TLS",
+);
 const HOSTS: Invalid = Invalid(
     "needs host:port after the scheme; in a password, percent-encode `/`, `?`, `#` and `%`",
 );
@@ -54,6 +57,9 @@ impl FromStr for RedisUrl {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let (scheme, rest) = text.trim().split_once("://").ok_or(SCHEMES)?;
         let scheme = scheme.to_ascii_lowercase();
+        if matches!(&*scheme, "unix" | "redis+unix") {
+            return Self::of_socket(rest);
+        }
         let (base, kind) = scheme.split_once('+').unwrap_or((&scheme, ""));
         if !matches!(base, "redis" | "rediss") || !matches!(kind, "" | "sentinel" | "cluster") {
             return Err(SCHEMES);
@@ -76,7 +82,7 @@ impl FromStr for RedisUrl {
         let path: Vec<_> = url.path().split('/').filter(|part| !part.is_empty()).collect();
         let (topology, database) = match (kind, &path[..]) {
             ("sentinel", [name, database @ ..]) => {
-                let login = sentinel_login(&url)?.unwrap_or_else(|| login.clone());
+                let login = sentinel_login(&url)?;
                 (Topology::Sentinel { primary_name: decode(name), login }, database)
             }
             ("sentinel", []) => {
@@ -111,13 +117,37 @@ impl FromStr for RedisUrl {
     }
 }
 
+impl RedisUrl {
+    fn of_socket(rest: &str) -> Result<Self, Invalid> {
+        let form = || {
+            Invalid("must be unix://[user:password@]/path/redis.sock[?db=N], with three slashes")
+        };
+        let (user, path) = rest.split_at(rest.find('/').ok_or_else(form)?);
+        let url = Url::parse(&format!("redis://{user}host{path}")).ok();
+        let url = url.filter(|url| url.host_str() == Some("host")).ok_or_else(form)?;
+        let database =
+            url.query().map_or(Some(0), |query| query.strip_prefix("db=")?.parse::<u32>().ok());
+        let login = login(url.username(), url.password().unwrap_or(""))
+            .set_db(database.ok_or_else(form)?.into());
+        let addresses = vec![Address { host: decode(url.path()), port: 0 }];
+        Ok(Self { topology: Topology::Single, addresses, login, tls: false })
+    }
+
+    pub fn has_password(&self) -> bool {
+        self.login.password().is_some()
+    }
+}
+
 fn address(text: &str, default_port: u16) -> Result<Address, Invalid> {
     let url = Url::parse(&format!("redis://{text}")).map_err(|_| HOSTS)?;
     let host = match url.host().ok_or(HOSTS)? {
         Host::Ipv6(address) => address.to_string(),
         other => other.to_string(),
     };
-    Ok(Address { host, port: url.port().unwrap_or(default_port) })
+    Ok(Address {
+        host,
+        port: Some(url.port().unwrap_or(default_port)).filter(|port| *port > 0).ok_or(HOSTS)?,
+    })
 }
 
 fn decode(text: &str) -> String {

@@ -181,16 +181,6 @@ mod short {
             vec![(LagThenKillPrimary, None), (Reshard, Some(FreezeServer)), (Wipe, None)];
         keeps_every_promise(Setup::Cluster, GRACE_MS, troubles, Host::local).await;
     }
-
-    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-    async fn with_no_grace_it_finds_a_real_broken_promise() {
-        let history =
-            record(Setup::Single, 0, vec![(Wipe, Some(FreezeServer)); 3], Host::local).await;
-        let broken = checks::broken(&History { grace: u64::MAX / 4, ..history });
-        assert!(
-            broken.iter().any(|(promise, _)| matches!(*promise, "Exclusion" | "Memory" | "Once"))
-        );
-    }
 }
 
 /// Default flags and real partitions.

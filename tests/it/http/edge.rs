@@ -120,3 +120,19 @@ async fn large_and_slow_senders_are_refused_under_a_cap_on_memory() {
     }
     server.take("job", json!({})).await;
 }
+
+#[tokio::test]
+async fn a_client_that_sends_all_of_a_huge_body_first_still_reads_its_413() {
+    let server = Server::start("").await;
+    let request = format!(
+        "POST /v1/locks/job/acquire HTTP/1.1\r\nhost: x\r\ncontent-length: 4000000\r\n\r\n{}",
+        "x".repeat(4_000_000)
+    );
+    for _ in 0..10 {
+        let mut stream = TcpStream::connect(&server.address).await.unwrap();
+        stream.write_all(request.as_bytes()).await.unwrap();
+        assert!(until_closed(stream).await.contains("too_large"));
+    }
+    let head = Reply::to(server.request(Method::HEAD, "/v1/locks/job")).await;
+    assert_eq!(head.headers["cache-control"], "no-store");
+}

@@ -48,7 +48,7 @@ async fn every_route_in_the_document_checks_key_role_and_prefix() {
             };
             assert_eq!(
                 send(&server, "team:x").await.is("unauthenticated").headers["www-authenticate"],
-                "Bearer"
+                "Bearer realm=\"leasehold\""
             );
             send(&server.with_key("wrong"), "team:x").await.is("unauthenticated");
             for (rank, (secret, _)) in keys.iter().enumerate() {
@@ -159,4 +159,48 @@ async fn a_request_for_several_locks_needs_the_key_for_each() {
     let (api, names) = (server.with_key(&secret), json!({"names": ["team:a", "zoo:b"]}));
     assert_eq!(api.multi("acquire", names).await.is("forbidden").json["name"], "zoo:b");
     assert_eq!(api.status("team:a").await["held"], false);
+}
+
+#[tokio::test]
+async fn a_key_has_its_own_limits_and_its_use_shows() {
+    let limited = keygen(r#"--name a"b\c --max-ttl 10s --max-waiters 1"#).await;
+    let (slow, idle) = (keygen("--acquires-per-second 1").await, keygen("--name idle").await);
+    let file = NamedTempFile::new().unwrap();
+    fs::write(&file, limited.1 + &slow.1 + &idle.1).unwrap();
+    let server =
+        Server::start(&format!("--log-leases --keys-file {}", file.path().display())).await;
+    let (api, slow) = (server.with_key(&limited.0), server.with_key(&slow.0));
+
+    api.acquire("job", json!({"ttl_ms": 10_001})).await.is("invalid_request").says("10000");
+    let lease = api.take("job", json!({"owner": "web\n1"})).await;
+    assert_eq!(lease["ttl_ms"], 10_000);
+    api.post("job", "renew", json!({"token": lease["token"], "ttl_ms": 10_001}))
+        .await
+        .is("invalid_request");
+    let waiter = api.join("job", json!({})).await;
+    server.process.signal(Signal::SIGHUP);
+    server.process.says("reloaded the keys").await;
+    api.acquire("job", json!({"wait_ms": 60_000})).await.is("overloaded").says("`max_waiters`");
+    api.get("/v1/locks/job?after=x&wait_ms=60000").await.is("overloaded");
+    api.take("free", json!({"wait_ms": 60_000})).await;
+
+    let own = slow.take("own", json!({})).await;
+    eventually("its rate is spent", async || slow.acquire("own", json!({})).await.status == 429)
+        .await;
+    slow.renew(&own).await.ok();
+    slow.release(&own).await.ok();
+    api.release(&lease).await.ok();
+    waiter.await.unwrap().ok();
+
+    assert!(server.metric(r#"leasehold_key_requests_total{key="a\"b\\c"}"#).await > 5.0);
+    assert_eq!(server.metric(r#"leasehold_key_requests_total{key="idle"}"#).await, 0.0);
+    for event in ["granted", "released"] {
+        let line =
+            format!(r#"{event} name="job" owner="web\n1" key="a\"b\\c" fence={}"#, lease["fence"]);
+        assert!(server.log().contains(&line), "{}", server.log());
+    }
+    for (key, refused) in [("wrong", true), (&idle.0, false)] {
+        let health = Process::run(server.cli(&format!("health --api-key {key}"))).await;
+        assert_eq!(health.with(0).contains("refused"), refused);
+    }
 }

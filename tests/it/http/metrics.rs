@@ -39,6 +39,11 @@ async fn metrics_count_outcomes_name_no_lock_and_pass_promtool() {
     let rules = project_file("deploy/alerts.yml");
     Process::run(promtool(&["rules", &rules])).await.with(0);
     let rules = fs::read_to_string(rules).unwrap();
+    for rule in rules.lines().filter(|line| line.contains("histogram_quantile")) {
+        let series = rule.split(['(', '[']).find(|part| part.ends_with("_bucket")).unwrap();
+        let bucket = format!("{series}{{le=\"{}\"}}", rule.rsplit(' ').next().unwrap());
+        assert!(page.contains(&bucket), "{bucket}");
+    }
     for name in rules
         .split(|c: char| !c.is_alphanumeric() && c != '_')
         .filter(|word| word.starts_with("leasehold_"))

@@ -2,8 +2,10 @@
 
 mod document;
 mod edge;
+mod floods;
 mod input;
 mod keys;
 mod metrics;
+mod rotating;
 mod starting;
 mod stopping;

@@ -91,3 +91,31 @@ async fn json_logs_carry_request_ids_and_no_secret() {
     let id = failed.is("unavailable").headers["x-request-id"].to_str().unwrap();
     assert!(lines.iter().any(|line| line["request_id"] == id && line["status"] == 503));
 }
+
+#[tokio::test]
+async fn empty_and_untidy_variables_work_or_are_named() {
+    let help = Process::run(leasehold("serve --help")).await.stdout;
+    let words = help.split(|c: char| !c.is_ascii_uppercase() && c != '_');
+    let mut all_empty = Host::local().command(BINARY);
+    all_empty.envs(words.filter(|word| word.starts_with("LEASEHOLD_")).map(|name| (name, "")));
+    all_empty.envs([
+        ("LEASEHOLD_KEY_PREFIX", "p\r"),
+        ("LEASEHOLD_MEMORY", "true "),
+        ("LEASEHOLD_ADMIN_KEY", "k\r"),
+    ]);
+    all_empty.envs([("LEASEHOLD_NO_AUTH", "false"), ("LEASEHOLD_PORT", "tcp://10.0.0.1:7420")]);
+    Server::launch(Host::local(), all_empty, "").await.with_key("k").take("job", json!({})).await;
+
+    let mistakes = [
+        ("LEASEHOLD_REDIS_URL", "", "LEASEHOLD_REDIS_URL"),
+        ("LEASEHOLD_KEYS_FILE", " ", "LEASEHOLD_KEYS_FILE"),
+        ("LEASEHOLD_ADMIN_KEY", "${ADMIN_KEY}", "nothing has expanded"),
+        ("LEASEHOLD_KEY_PREFIX", "", "--key-prefix"),
+        ("LEASEHOLD_MAX_WAITERS", "1e+06", "1e+06"),
+    ];
+    for (name, value, cause) in mistakes {
+        let mut serve = leasehold("serve --listen 127.0.0.1:0");
+        serve.env(name, value);
+        Process::run(serve).await.complains(2, cause);
+    }
+}

@@ -74,6 +74,7 @@ async fn many_done_marks_go_in_short_scripts_before_redis_would_free_them_at_onc
         server.finish(&lease, Some("done")).await.ok();
     };
     stream::iter(0..1_100).for_each(finish).await;
+    server.delete("/v1/jobs/job").await;
     let marks = redis.ask::<Vec<String>>("KEYS *:d:job").remove(0);
     assert!(redis.ask::<u64>(&format!("PTTL {marks}")) > 600_001);
     let drained = async {

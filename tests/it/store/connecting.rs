@@ -8,6 +8,7 @@ fn least_acl() -> String {
 }
 
 const LOGIN: &str = "leasehold:p%40ss%2Fword@";
+const FOR_A_NAME: &str = "-CA ca.pem -CAkey ca.key -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE";
 
 /// Uses every script.
 async fn exercise(server: &Server) {
@@ -24,6 +25,10 @@ async fn exercise(server: &Server) {
     server.get("/v1/locks/job/once/x").await.ok();
     assert_eq!(server.get("/v1/locks").await.ok()["locks"][0]["name"], "job");
     server.post("job", "revoke", json!({"force": true})).await.ok();
+    for action in ["pause", "resume"] {
+        server.steer("job", action, json!({})).await.ok();
+    }
+    assert_eq!(server.job("job").await["state"], "ok");
     Process::run(server.cli("forget job x")).await.with(0);
     assert_eq!(server.metric("leasehold_store_errors_total").await, 0.0);
 }
@@ -54,9 +59,10 @@ fn serve_tls(nodes: &[Redis], certificates: &Certificates) -> Vec<u16> {
 }
 
 #[tokio::test]
-async fn the_least_acl_works_on_a_cluster_with_tls() {
+async fn the_least_acl_works_on_a_cluster_that_announces_addresses_under_a_certificate_for_a_name()
+{
     let (certificates, cluster) =
-        (Certificates::make(), Cluster::start_on(Host::local, 1, &least_acl()).await);
+        (Certificates::with(FOR_A_NAME), Cluster::start_on(Host::local, 1, &least_acl()).await);
     let ports = serve_tls(&cluster.nodes, &certificates);
     for (node, port) in cluster.nodes.iter().zip(&ports) {
         // Redis 7.0 tells every client the one announced port.
@@ -70,7 +76,7 @@ async fn the_least_acl_works_on_a_cluster_with_tls() {
     };
     eventually("every node has heard the new ports", async || cluster.nodes.iter().all(knows_them))
         .await;
-    let url = format!("rediss+cluster://{LOGIN}127.0.0.1:{}", ports[0]);
+    let url = format!("rediss+cluster://{LOGIN}localhost:{}", ports[0]);
     exercise(&Server::on_redis(&url, &format!("--redis-ca {}", certificates.ca)).await).await;
 }
 
@@ -98,4 +104,88 @@ async fn the_least_acl_works_on_sentinel_with_tls_and_a_login_of_its_own() {
         &Server::on_redis(&url, &format!("--min-replicas 1 --redis-ca {}", certificates.ca)).await,
     )
     .await;
+}
+
+async fn refused(flags: String, cause: &str) -> String {
+    let ended = Process::run(leasehold(&format!("serve --listen 127.0.0.1:0 {flags}"))).await;
+    ended.complains(1, cause);
+    ended.stderr
+}
+
+#[tokio::test]
+async fn a_client_certificate_is_sent_and_asked_for() {
+    let (Certificates { ca, cert, key, .. }, port) = (&Certificates::make(), reserve_port());
+    let _redis = Redis::start(&format!(
+        "tls-port {port}\ntls-cert-file {cert}\ntls-key-file {key}\ntls-ca-cert-file {ca}"
+    ))
+    .await;
+    let url = format!("rediss://127.0.0.1:{port}");
+    exercise(
+        &Server::on_redis(&url, &format!("--redis-ca {ca} --redis-cert {cert} --redis-key {key}"))
+            .await,
+    )
+    .await;
+    refused(format!("--redis-url {url} --redis-ca {ca}"), "--redis-cert").await;
+    refused(
+        format!("--redis-url {url} --redis-ca {ca} --redis-cert {ca} --redis-key {key}"),
+        "a pair",
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn a_self_signed_certificate_works_and_a_bad_one_gets_the_command_for_a_good_one() {
+    let serve = async |certificates: &Certificates| {
+        let port = reserve_port();
+        (Redis::start(&certificates.redis_config(port)).await, format!("rediss://127.0.0.1:{port}"))
+    };
+    let own = Certificates::with("");
+    let (_redis, url) = serve(&own).await;
+    Server::on_redis(&url, &format!("--redis-ca {}", own.cert)).await;
+
+    for options in
+        ["-CA ca.pem -CAkey ca.key", "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE"]
+    {
+        let bad = Certificates::with(options);
+        let (mut redis, url) = serve(&bad).await;
+        let advice =
+            refused(format!("--redis-url {url} --redis-ca {}", bad.ca), "Make one with: ").await;
+        let command = advice.split("Make one with: ").nth(1).unwrap().lines().next().unwrap();
+        let command = command
+            .replace("ca.crt", "ca.pem")
+            .replace("redis.key", "key.pem")
+            .replace("redis.crt", "cert.pem");
+        let mut shell = Host::local().command("sh");
+        shell.args(["-c", &command]).current_dir(std::path::Path::new(&bad.ca).parent().unwrap());
+        Process::run(shell).await.with(0);
+        redis.restart().await;
+        Server::on_redis(&url, &format!("--redis-ca {}", bad.ca)).await;
+    }
+}
+
+#[tokio::test]
+async fn a_unix_socket_works_with_secrets_from_files_and_an_idle_timeout() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name).display().to_string();
+    let redis =
+        Redis::start(&format!("unixsocket {}\ntimeout 1\n{}", path("redis.sock"), least_acl()))
+            .await;
+    let url = format!("unix://leasehold@{}?db=2\n", path("redis.sock"));
+    for (name, text) in [("url", &*url), ("password", "p@ss/word\n"), ("key", "\u{feff}sesame\r\n")]
+    {
+        std::fs::write(path(name), text).unwrap();
+    }
+    let flags = format!(
+        "--redis-url-file {} --redis-password-file {} --admin-key-file {}",
+        path("url"),
+        path("password"),
+        path("key")
+    );
+    let server = Server::start(&flags).await;
+    let api = server.with_key("sesame");
+    api.take("timer", json!({"ttl_ms": 3_000})).await;
+    api.take("timer", json!({"wait_ms": 20_000})).await;
+    Process::run(server.cli(&format!("acquire --api-key-file {} job", path("key")))).await.with(0);
+    assert!(redis.info("db2").starts_with("keys="));
+    assert_eq!(server.metric("leasehold_store_errors_total").await, 0.0);
 }

@@ -64,3 +64,29 @@ async fn a_full_redis_refuses_grants_but_not_holders() {
     server.finish(&lease, Some("done")).await.ok();
     server.get("/v1/locks/held/once/x").await.ok();
 }
+
+#[tokio::test]
+async fn a_server_is_ready_only_while_it_can_renew_and_warns_of_what_stops_only_grants() {
+    let redis = Redis::start("maxmemory 8mb").await;
+    let server = Server::on_redis(&redis.url(), "").await;
+    let changes = [
+        ("CONFIG SET min-replicas-to-write 1", "CONFIG SET min-replicas-to-write 0"),
+        ("ACL SETUSER default -zrem", "ACL SETUSER default +zrem"),
+    ];
+    for (breaks, mends) in changes {
+        redis.tell(breaks);
+        eventually(breaks, async || server.get("/readyz").await.status == 503).await;
+        redis.tell(mends);
+        server.ready().await;
+    }
+    Server::start(&format!("--redis-url {} --min-replicas 1", redis.url()))
+        .await
+        .get("/readyz")
+        .await
+        .is("unavailable")
+        .says("--min-replicas");
+
+    redis.tell("SETRANGE ballast 16000000 x");
+    eventually("it warns", async || server.metric("leasehold_store_warnings").await == 1.0).await;
+    assert!(Process::run(server.cli("health")).await.with(0).contains("out of memory"));
+}

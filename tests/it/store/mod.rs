@@ -5,6 +5,7 @@ mod bounded;
 mod connecting;
 mod fitness;
 mod format;
+mod hosted;
 mod outages;
 mod recovery;
 mod released;

@@ -103,6 +103,16 @@ async fn past_its_bound_a_server_keeps_serving_says_so_and_the_grace_decides() {
 }
 
 #[tokio::test]
+async fn with_no_grace_nobody_is_awaited() {
+    let redis = Redis::start("").await;
+    let [prompt, frozen] = servers(&redis.url(), "--recovery-grace 0").await;
+    frozen.take("job", long()).await;
+    frozen.process.signal(Signal::SIGSTOP);
+    redis.tell("FLUSHALL");
+    prompt.take("job", json!({})).await;
+}
+
+#[tokio::test]
 async fn min_pause_holds_grants_back_though_everyone_has_come() {
     let redis = Redis::start("").await;
     let [server] = servers(&redis.url(), "--min-pause 7s").await;

@@ -86,13 +86,13 @@ async fn what_release_1_stored_opens_whole() {
             .iter_mut()
             .flat_map(|lock| lock["holders"].as_array_mut().unwrap());
         let comparable = |thing: &mut Value| {
-let fields = thing.as_object_mut().unwrap();
-fields.retain(|field, _| !["ttl_ms", "note", "key", "outcome"].contains(&&**field));
-};
-holders.for_each(comparable);
-let mut mark = server.get("/v1/locks/done/once/x").await.ok();
-comparable(&mut mark);
-(locks, mark)
+            let fields = thing.as_object_mut().unwrap();
+            fields.retain(|field, _| !["ttl_ms", "note", "key", "outcome"].contains(&&**field));
+        };
+        holders.for_each(comparable);
+        let mut mark = server.get("/v1/locks/done/once/x").await.ok();
+        comparable(&mut mark);
+        (locks, mark)
     };
     let before = everything(&old).await;
     drop(old);

@@ -12,12 +12,18 @@ pub struct Certificates {
 
 impl Certificates {
     pub fn make() -> Self {
+        Self::with(
+            "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+        )
+    }
+
+    /// `options` are for `openssl req`, which makes the certificate.
+    pub fn with(options: &str) -> Self {
         let folder = TempDir::new().unwrap();
         let common = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
         let own = [
             "-subj /CN=ca -keyout ca.key -out ca.pem",
-            "-subj /CN=node -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca.key \
-             -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
+            &format!("-subj /CN=node -keyout key.pem -out cert.pem {options}"),
         ];
         for own in own {
             let args = common.split_whitespace().chain(own.split_whitespace());

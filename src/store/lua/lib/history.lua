@@ -26,7 +26,8 @@ local function has_gone_back(bucket, roll, signer)
     return roll.generation <= signer.generation
   end
   local member = Roll.find(roll, bucket.batch.server)
-  return member and member.signature < signer.acknowledged
+  return bucket.fence < signer.fence
+    or member and member.signature < signer.acknowledged
     or not member and roll.signed <= signer.read_at
 end
 

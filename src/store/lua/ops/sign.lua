@@ -92,6 +92,8 @@ return function(bucket, args)
       names = Roll.names(roll),
       pause = pause or nil,
       log = read_log(bucket, roll, after),
+      -- They ride along, so that an idle bucket costs one operation a second.
+      chores = require('ops/chores')(bucket),
     },
   }
 end

@@ -1,3 +1,5 @@
+mod store;
+
 use std::{
     io,
     net::{SocketAddr, ToSocketAddrs},
@@ -10,6 +12,7 @@ use tokio::runtime::{Builder, Runtime};
 use tracing::Level;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
+use self::store::StoreFlags;
 use super::{
     environment,
     exit::{self, Exit, Result},
@@ -19,7 +22,6 @@ use crate::{
     lock::MIN_TTL_MS,
     server::{self, Access, Keyring, ServerOptions, Tls},
     service::ServiceOptions,
-    store::{KeyPrefix, Layout, RecoveryOptions, RedisOptions, StoreOptions},
 };
 
 /// Connections beyond `--max-waiters`, so that renewals and releases always find room.
@@ -43,56 +45,8 @@ pub struct Serve {
     #[arg(long, env = "LEASEHOLD_LISTEN", default_value = "127.0.0.1:7420", value_name = "ADDRESS", value_parser = address)]
     listen: SocketAddr,
 
-    /// redis://[user:password@]host:port[/db], redis+sentinel://host:port,host:port/primary-name
-    /// or redis+cluster://host:port,host:port. Write rediss for TLS
-    #[arg(
-        long,
-        env = "LEASEHOLD_REDIS_URL",
-        hide_env_values = true,
-        value_name = "URL",
-        help_heading = "Store"
-    )]
-    redis_url: Option<String>,
-    /// PEM certificates to trust for Redis, in place of the system's
-    #[arg(
-        long,
-        env = "LEASEHOLD_REDIS_CA",
-        value_name = "FILE",
-        requires = "redis_url",
-        help_heading = "Store"
-    )]
-    redis_ca: Option<PathBuf>,
-    /// Use the embedded store: one server, whose leases end with it. The default on loopback
-    #[arg(long, env = "LEASEHOLD_MEMORY", value_parser = BoolishValueParser::new(), help_heading = "Store")]
-    memory: bool,
-    /// The start of every key in Redis. Servers with different prefixes share nothing
-    #[arg(
-        long,
-        env = "LEASEHOLD_KEY_PREFIX",
-        default_value = "leasehold",
-        value_name = "PREFIX",
-        help_heading = "Store"
-    )]
-    key_prefix: KeyPrefix,
-    /// After Redis may have lost writes, how long new grants pause for a server that stays
-    /// silent. It protects that server's leases up to this long; 0 turns every pause off
-    #[arg(long, env = "LEASEHOLD_RECOVERY_GRACE", default_value = "30s", value_name = "D", value_parser = duration, help_heading = "Store")]
-    recovery_grace: Duration,
-    /// The shortest pause after a loss, even when every server is present
-    #[arg(long, env = "LEASEHOLD_MIN_PAUSE", default_value = "0s", value_name = "D", value_parser = duration, help_heading = "Store")]
-    min_pause: Duration,
-    /// Replicas that must confirm a grant, renewal or done mark before it is reported
-    #[arg(
-        long,
-        env = "LEASEHOLD_MIN_REPLICAS",
-        default_value_t = 0,
-        value_name = "N",
-        help_heading = "Store"
-    )]
-    min_replicas: u8,
-    /// Accept a Redis that can evict keys, and so can grant a lock twice
-    #[arg(long, env = "LEASEHOLD_ALLOW_EVICTION", value_parser = BoolishValueParser::new(), help_heading = "Store")]
-    allow_eviction: bool,
+    #[command(flatten)]
+    store: StoreFlags,
 
     /// One key that may do everything. Prefer the variable, which does not show in `ps`
     #[arg(
@@ -103,6 +57,15 @@ pub struct Serve {
         help_heading = "Access"
     )]
     admin_key: Option<String>,
+    /// A file that holds that key
+    #[arg(
+        long,
+        env = "LEASEHOLD_ADMIN_KEY_FILE",
+        value_name = "FILE",
+        conflicts_with = "admin_key",
+        help_heading = "Access"
+    )]
+    admin_key_file: Option<PathBuf>,
     /// A TOML file of scoped keys, from `leasehold keygen`. SIGHUP reads it again
     #[arg(long, env = "LEASEHOLD_KEYS_FILE", value_name = "FILE", help_heading = "Access")]
     keys_file: Option<PathBuf>,
@@ -135,15 +98,6 @@ pub struct Serve {
     #[arg(long, env = "LEASEHOLD_MAX_TTL", default_value = "24h", value_name = "D",
           value_parser = duration_from(Duration::from_millis(MIN_TTL_MS)), help_heading = "Limits")]
     max_ttl: Duration,
-    /// Leases and done marks that this server remembers, to put them back if Redis loses them
-    #[arg(
-        long,
-        env = "LEASEHOLD_MAX_REMEMBERED",
-        default_value_t = 2_000_000,
-        value_name = "N",
-        help_heading = "Limits"
-    )]
-    max_remembered: usize,
     /// Waiters and watchers on this server
     #[arg(long, env = "LEASEHOLD_MAX_WAITERS", default_value_t = 50_000, value_name = "N",
           value_parser = value_parser!(u32).range(..=10_000_000), help_heading = "Limits")]
@@ -171,6 +125,9 @@ pub struct Serve {
     /// error, warn, info, or debug for a line on every request
     #[arg(long, env = "LEASEHOLD_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
     log_level: Level,
+    /// Log each grant, release and revoke, with its name, owner, key and fence
+    #[arg(long, env = "LEASEHOLD_LOG_LEASES", value_parser = BoolishValueParser::new())]
+    log_leases: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -238,17 +195,11 @@ impl Serve {
         }
         let tls =
             self.tls_cert.clone().zip(self.tls_key.clone()).map(|(cert, key)| Tls::load(cert, key));
+        let (redis, store) = self.store.options(self.listen)?;
         Ok(ServerOptions {
             listen: self.listen,
-            service: ServiceOptions {
-                redis: self.redis()?,
-                store: StoreOptions {
-                    layout: Layout::new(&self.key_prefix),
-                    recovery: self.recovery()?,
-                    min_replicas: self.min_replicas.into(),
-                },
-                max_waiters: self.max_waiters as usize,
-            },
+            service: ServiceOptions { redis, store, max_waiters: self.max_waiters as usize },
+            log_leases: self.log_leases,
             access: self.access()?,
             tls: tls.transpose().map_err(Exit::usage)?,
             max_ttl_ms: values::millis(self.max_ttl),
@@ -257,54 +208,20 @@ impl Serve {
         })
     }
 
-    fn recovery(&self) -> Result<RecoveryOptions> {
-        if self.recovery_grace.is_zero() && !self.min_pause.is_zero() {
-            return Err(Exit::usage(
-                "--min-pause needs a --recovery-grace above 0, which turns every pause off",
-            ));
-        }
-        let host = nix::unistd::gethostname().unwrap_or_default();
-        // The embedded store loses nothing while its server runs.
-        let on_redis = self.redis_url.is_some();
-        Ok(RecoveryOptions {
-            grace: if on_redis { self.recovery_grace } else { Duration::ZERO },
-            min_pause: self.min_pause,
-            max_remembered: on_redis.then_some(self.max_remembered),
-            server: rand::random_range(1..1 << 48),
-            host: format!("{}:{}", host.display(), self.listen.port()),
-        })
-    }
-
-    fn redis(&self) -> Result<Option<RedisOptions>> {
-        let mistake = match &self.redis_url {
-            Some(_) if self.memory => "give --redis-url or --memory, not both",
-            Some(url) => {
-                return Ok(Some(RedisOptions {
-                    url: url.parse().map_err(|rule| Exit::usage(format!("--redis-url {rule}")))?,
-                    ca: self
-                        .redis_ca
-                        .as_deref()
-                        .map(|path| values::read_file("--redis-ca", path))
-                        .transpose()?,
-                    allow_eviction: self.allow_eviction,
-                }));
-            }
-            None if !self.memory
-                && let Some(name) = environment::first_empty(&environment::STORE) =>
-            {
-                return Err(is_empty(name));
-            }
-            None if self.min_replicas > 0 => "--min-replicas needs --redis-url",
-            None if self.memory || self.listen.ip().is_loopback() => return Ok(None),
-            None => {
-                "off loopback, a store must be chosen: give --redis-url, or --memory for one server whose leases end with it"
-            }
-        };
-        Err(Exit::usage(mistake))
-    }
-
     fn access(&self) -> Result<Access> {
-        match (&self.admin_key, &self.keys_file, self.no_auth) {
+        let filed = self
+            .admin_key_file
+            .as_deref()
+            .map(|file| values::secret_file("--admin-key-file", file));
+        match (&filed.transpose()?.or(self.admin_key.clone()), &self.keys_file, self.no_auth) {
+            (Some(key), ..)
+                if key.starts_with("${") && key.ends_with('}')
+                    || key.starts_with("$(") && key.ends_with(')') =>
+            {
+                Err(Exit::usage(
+                    "--admin-key is a reference to a variable, which nothing has expanded",
+                ))
+            }
             (Some(key), None, false) => {
                 Ok(Access::Keys(Keyring::of_admin(values::secret("--admin-key", key)?)))
             }

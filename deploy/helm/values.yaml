@@ -1,0 +1,50 @@
+replicas: 3
+
+image:
+  # Build the Dockerfile, and push it where your cluster can pull it.
+  repository: leasehold
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+redis:
+  # Required, unless urlSecret is set. Leave the password out of it.
+  url: ""
+  # Names of Secrets that exist already.
+  urlSecret: "" # with the key `url`
+  passwordSecret: "" # with `password`; a new value needs no restart
+  caSecret: "" # with `ca.crt`
+  clientCertSecret: "" # with `tls.crt` and `tls.key`
+  minReplicas: 0
+
+# Set exactly one.
+auth:
+  adminKeySecret: "" # with the key `key`
+  keysSecret: "" # with `keys.toml`; after a change, restart the pods
+  none: false
+
+tls:
+  secret: "" # with `tls.crt` and `tls.key`
+
+# Any other flag of `leasehold serve`, as in `max-ttl: 5m` or `log-leases: true`.
+flags: {}
+
+service:
+  type: ClusterIP
+  port: 7420
+
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+
+# Both need the Prometheus Operator.
+metrics:
+  serviceMonitor: false
+  rules: false
+  # Labels that your Prometheus selects on.
+  labels: {}

@@ -1,0 +1,131 @@
+//! The Helm chart. `scripts/test-chart` runs this.
+
+use std::{fs, os::unix::fs::PermissionsExt, process::Command};
+
+use crate::support::{process::reserve_port, server::BINARY, tls::Certificates, *};
+
+const VALUES: &str = "
+redis: {url: 'redis://ADDRESS', passwordSecret: password}
+auth: {adminKeySecret: key}
+flags: {max-remembered: 3000000, log-leases: true, min-pause: null, max-ttl: ''}
+metrics: {serviceMonitor: true, rules: true}
+";
+
+fn tool(package: &str, program: &str, args: &str) -> Command {
+    let mut command =
+        Host::local().command(project_file(&format!("target/{package}/bin/{program}")));
+    command.args(args.split_whitespace()).current_dir(project_file("deploy/helm"));
+    command
+}
+
+/// Its processes, and the flags that reach it.
+async fn api_server(folder: &str, keys: &Certificates) -> ([Process; 2], String) {
+    let [etcd_url, peer_url] = [0, 1].map(|_| format!("http://127.0.0.1:{}", reserve_port()));
+    let mut etcd = Host::local().command("etcd");
+    etcd.args(format!("--data-dir {folder}/etcd --listen-client-urls {etcd_url} --advertise-client-urls {etcd_url} --listen-peer-urls {peer_url}").split(' '));
+    fs::write(format!("{folder}/tokens"), "sesame,admin,1,system:masters").unwrap();
+    let (port, Certificates { ca, cert, key, .. }) = (reserve_port(), keys);
+    let flags = format!(
+        "--etcd-servers {etcd_url} --bind-address 127.0.0.1 --secure-port {port} --advertise-address 10.0.0.1 \
+         --endpoint-reconciler-type none --tls-cert-file {cert} --tls-private-key-file {key} --token-auth-file {folder}/tokens \
+         --service-account-key-file {key} --service-account-signing-key-file {key} \
+         --service-account-issuer https://127.0.0.1 --service-cluster-ip-range 10.0.0.0/24"
+    );
+    let processes =
+        [Process::start(etcd), Process::start(tool("kubernetes-server", "kube-apiserver", &flags))];
+    (
+        processes,
+        format!(
+            "--server https://127.0.0.1:{port} --certificate-authority {ca} --token sesame --cache-dir {folder}"
+        ),
+    )
+}
+
+#[tokio::test]
+#[ignore = "run by scripts/test-chart"]
+async fn a_real_api_server_admits_it_and_its_container_serves() {
+    let (redis, keys, folder) = (
+        Redis::start("requirepass hunter2").await,
+        Certificates::make(),
+        tempfile::tempdir().unwrap(),
+    );
+    fs::set_permissions(&folder, fs::Permissions::from_mode(0o755)).unwrap();
+    let folder = folder.path().to_str().unwrap();
+    let (_processes, login) = api_server(folder, &keys).await;
+    let kubectl =
+        |args: &str| Process::run(tool("kubernetes-client", "kubectl", &format!("{login} {args}")));
+    let helm = |args: &str| {
+        Process::run(tool("kubernetes-helm", "helm", &format!("template locks . {args}")))
+    };
+    eventually("the API server is ready", async || kubectl("get --raw /readyz").await.status == 0)
+        .await;
+    kubectl("create namespace locks").await.with(0);
+    kubectl("label namespace locks pod-security.kubernetes.io/warn=restricted").await.with(0);
+    kubectl(&format!("apply -f {}", project_file("tests/chart/operator-kinds.yaml"))).await.with(0);
+    kubectl("wait --for condition=established crd --all").await.with(0);
+
+    helm("").await.complains(1, "redis.url");
+    helm("--set redis.url=redis://r").await.complains(1, "auth.adminKeySecret");
+    fs::write(format!("{folder}/values.yaml"), VALUES.replace("ADDRESS", &redis.address()))
+        .unwrap();
+    let others = "--set redis.urlSecret=a,redis.caSecret=b,redis.clientCertSecret=c,auth.none=true,tls.secret=d";
+    for values in [others, &format!("-f {folder}/values.yaml")] {
+        fs::write(format!("{folder}/all.yaml"), helm(values).await.with(0)).unwrap();
+        kubectl(&format!(
+            "apply -n locks --validate=strict --warnings-as-errors -f {folder}/all.yaml"
+        ))
+        .await
+        .with(0);
+    }
+    assert!(
+        kubectl("get -n locks prometheusrules -o json")
+            .await
+            .with(0)
+            .contains("LeaseholdJobOverdue")
+    );
+
+    let deployment: Value = serde_json::from_str(
+        kubectl("get -n locks deployment locks-leasehold -o json").await.with(0),
+    )
+    .unwrap();
+    for (file, secret) in [("redis-password/password", "hunter2"), ("admin-key/key", "sesame")] {
+        fs::create_dir(format!("{folder}/{}", file.split('/').next().unwrap())).unwrap();
+        fs::write(format!("{folder}/{file}"), secret).unwrap();
+    }
+    let container = &deployment["spec"]["template"]["spec"]["containers"][0];
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let address = format!("127.0.0.1:{}", reserve_port());
+    let variables = container["env"].as_array().unwrap().iter();
+    let variables = variables.map(|variable| {
+        format!(
+            "{}={}",
+            text(&variable["name"]),
+            text(&variable["value"]).replace("0.0.0.0:7420", &address)
+        )
+    });
+    let image = std::env::var("CHART_IMAGE").unwrap_or_default();
+    let mut command = Host::local().command(if image.is_empty() { "env" } else { "docker" });
+    if image.is_empty() {
+        command
+            .args(variables.map(|variable| variable.replace("/etc/leasehold", folder)))
+            .arg(BINARY);
+    } else {
+        command.args("run --rm --network host --read-only --cap-drop ALL --user 65532:65532 --security-opt no-new-privileges -v".split(' '));
+        command
+            .arg(format!("{folder}:/etc/leasehold:ro"))
+            .args(variables.flat_map(|variable| ["-e".into(), variable]))
+            .arg(image);
+    }
+    command.args(container["args"].as_array().unwrap().iter().map(text));
+    let (mut server, api) = (Process::start(command), Api::new(&format!("http://{address}")));
+    for probe in ["livenessProbe", "readinessProbe"] {
+        eventually(probe, async || {
+            api.get(&text(&container[probe]["httpGet"]["path"])).await.status == 200
+        })
+        .await;
+    }
+    api.with_key("sesame").take("job", json!({})).await;
+    assert_eq!(api.metric("leasehold_max_remembered").await, 3e6);
+    server.signal(nix::sys::signal::Signal::SIGTERM);
+    server.ended().await.with(0);
+}

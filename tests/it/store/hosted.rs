@@ -1,0 +1,102 @@
+//! Stand-ins for hosted services. Those that run Redis itself are covered by every other test,
+//! since none uses `CONFIG` or another command that they withhold.
+
+use crate::support::{
+    hosted::{Hosted, Quirks},
+    *,
+};
+
+const NO_QUIRKS: Quirks =
+    Quirks { info: None, unknown: &[], scripts_need_a_key: false, is_one_shard: false };
+const ENTERPRISE: Quirks = Quirks {
+    info: Some(
+        "redis_version:7.4.0\r\nredis_mode:standalone\r\nrun_id:5e2e\r\nrole:master\r\nmaxmemory_policy:noeviction\r\n",
+    ),
+    unknown: &["CLUSTER MYID"],
+    is_one_shard: true,
+    ..NO_QUIRKS
+};
+const SERVERLESS: Quirks = Quirks {
+    info: Some("redis_version:7.1\r\nredis_mode:cluster\r\nrole:master\r\n"),
+    unknown: &["WAIT"],
+    scripts_need_a_key: true,
+    is_one_shard: true,
+};
+const UPSTASH: Quirks = Quirks {
+    info: Some("upstash_version:1.15\r\nredis_version:8.2.0\r\nmaxmemory_policy:noeviction\r\n"),
+    ..NO_QUIRKS
+};
+
+#[tokio::test]
+async fn they_work_and_what_cannot_be_seen_is_said() {
+    let services = [
+        ("redis", ENTERPRISE),
+        ("redis+cluster", ENTERPRISE),
+        ("redis+cluster", SERVERLESS),
+        ("redis", UPSTASH),
+    ];
+    let check = async |(scheme, quirks): (&str, Quirks)| {
+        let redis = Redis::start("").await;
+        let hosted = Hosted::before(&redis, quirks).await;
+        let server = Server::on_redis(&format!("{scheme}://{}", hosted.address), "").await;
+        let lease = server.take("job", json!({"once": "x"})).await;
+        let waiter = server.join("job", json!({})).await;
+        server.finish(&lease, Some("done")).await.ok();
+        waiter.await.unwrap().ok();
+        let health = Process::run(server.cli("health")).await;
+        for said in [health.with(0), &server.log()] {
+            assert!(
+                said.contains("could go unnoticed") && said.contains("--min-replicas"),
+                "{said}"
+            );
+            assert_eq!(said.contains("can evict"), quirks.scripts_need_a_key);
+        }
+        assert_eq!(server.metric("leasehold_store_warnings").await, 0.0);
+    };
+    futures_util::future::join_all(services.map(check)).await;
+}
+
+#[tokio::test]
+async fn what_can_never_work_is_named_at_start() {
+    let redis = Redis::start("").await;
+    let dragonfly = Quirks {
+        info: Some("redis_version:7.4.0\r\ndragonfly_version:df-v1.30.0\r\nrole:master\r\n"),
+        ..NO_QUIRKS
+    };
+    let cases = [
+        ("redis", dragonfly, "", "is Dragonfly"),
+        ("redis", Quirks { unknown: &["EVAL"], ..NO_QUIRKS }, "", "cannot run Leasehold's scripts"),
+        ("redis+cluster", SERVERLESS, "--min-replicas 1", "refuses WAIT"),
+    ];
+    for (scheme, quirks, flags, cause) in cases {
+        let url = format!("{scheme}://{}", Hosted::before(&redis, quirks).await.address);
+        Process::run(leasehold(&format!("serve --listen 127.0.0.1:0 --redis-url {url} {flags}")))
+            .await
+            .complains(1, cause);
+    }
+}
+
+#[tokio::test]
+async fn a_hidden_failover_is_noticed_by_the_server_whose_grant_it_lost() {
+    let (primary, replica) = (Redis::start("").await, Redis::start("").await);
+    let hosted = Hosted::before(&primary, ENTERPRISE).await;
+    let server = Server::on_redis(&format!("redis://{}", hosted.address), "").await;
+    replica.tell(&format!("REPLICAOF 127.0.0.1 {}", primary.port));
+    replica.is_in_step_with(&primary).await;
+    replica.tell("REPLICAOF NO ONE");
+    let lease = server.take("job", json!({"ttl_ms": 600_000})).await;
+    *hosted.upstream.lock().unwrap() = replica.address();
+    server.acquire("job", json!({})).await.is("held");
+    server.renew(&lease).await.ok();
+}
+
+#[tokio::test]
+async fn an_idle_server_shares_calls_among_its_buckets() {
+    let redis = Redis::start("").await;
+    let _server = Server::on_redis(&redis.url(), "").await;
+    let counts = || [redis.calls("evalsha"), redis.calls("eval")];
+    let before = counts();
+    // A server inspects Redis with one EVAL each second.
+    eventually("it has idled", async || counts()[1] >= before[1] + 5).await;
+    assert!(counts()[0] - before[0] < 128);
+}
