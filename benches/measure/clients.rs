@@ -1,11 +1,10 @@
 //! One acquire and release on each contestant, with every reply checked.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 
 use crate::{
     http::Connection,
-    support::{Value, json, token},
+    support::{json, token},
 };
 
 const COMPARE_AND_DELETE: &str =
@@ -58,37 +57,32 @@ impl Client for Leasehold {
     }
 }
 
-/// Uses etcd's HTTP lock API, with a lease made beforehand.
-pub struct Etcd {
-    connection: Connection,
-    body: String,
-}
+/// Two requests that ask for nothing, to a server that does nothing.
+pub struct Empty(pub Connection);
 
-impl Etcd {
-    pub async fn connect(address: &str, lock: &str) -> Self {
-        let mut connection = Connection::to(address).await;
-        let lease: Value = connection.post("/v3/lease/grant", r#"{"TTL":3600}"#).await;
-        Self {
-            connection,
-            body: json!({"name": BASE64_STANDARD.encode(lock), "lease": lease["ID"]}).to_string(),
+impl Client for Empty {
+    async fn cycle(&mut self) {
+        for _ in 0..2 {
+            self.0.post::<serde::de::IgnoredAny>("/", "{}").await;
         }
     }
 }
 
-impl Client for Etcd {
-    async fn cycle(&mut self) {
-        #[derive(Deserialize)]
-        struct Locked<'a> {
-            key: &'a str,
-        }
-        #[derive(Deserialize)]
-        struct Unlocked {
-            #[serde(rename = "header")]
-            _header: serde::de::IgnoredAny,
-        }
-        let Locked { key } = self.connection.post("/v3/lock/lock", &self.body).await;
-        let body = format!(r#"{{"key":"{key}"}}"#);
-        self.connection.post::<Unlocked>("/v3/lock/unlock", &body).await;
+/// That server.
+pub async fn answer_for_ever(address: &str) {
+    let listener = tokio::net::TcpListener::bind(address).await.unwrap();
+    println!("listening");
+    while let Ok((stream, _)) = listener.accept().await {
+        stream.set_nodelay(true).unwrap();
+        let empty =
+            hyper::service::service_fn(async |request: hyper::Request<hyper::body::Incoming>| {
+                let _ = http_body_util::BodyExt::collect(request.into_body()).await;
+                hyper::Response::builder().body("{}".to_owned())
+            });
+        tokio::spawn(
+            hyper::server::conn::http1::Builder::new()
+                .serve_connection(hyper_util::rt::TokioIo::new(stream), empty),
+        );
     }
 }
 

@@ -24,25 +24,36 @@ impl Connection {
         Self { stream, buffer: Vec::with_capacity(1024) }
     }
 
-    /// Anything but a 200 with the expected JSON fails the run.
-    pub async fn post<'a, T: Deserialize<'a>>(&'a mut self, path: &str, body: &str) -> T {
+    /// `start` is the method and the path. Returns where the reply's body lies in the buffer.
+    async fn exchange(&mut self, start: [&str; 2], body: &str) -> std::ops::Range<usize> {
         self.buffer.clear();
         let head =
             "HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\ncontent-length:";
+        let [method, path] = start;
         write!(
             &mut self.buffer as &mut dyn Write,
-            "POST {path} {head} {}\r\n\r\n{body}",
+            "{method} {path} {head} {}\r\n\r\n{body}",
             body.len()
         )
         .unwrap();
         self.stream.write_all(&self.buffer).await.unwrap();
         self.buffer.clear();
-        let body = loop {
+        loop {
             self.fill().await;
             if let Some(body) = body_of(&self.buffer) {
-                break body;
+                return body;
             }
-        };
+        }
+    }
+
+    pub async fn status_of(&mut self, start: &str, body: &str) -> [u8; 3] {
+        self.exchange(start.split_once(' ').unwrap().into(), body).await;
+        self.buffer[9..12].try_into().unwrap()
+    }
+
+    /// Anything but a 200 with the expected JSON fails the run.
+    pub async fn post<'a, T: Deserialize<'a>>(&'a mut self, path: &str, body: &str) -> T {
+        let body = self.exchange(["POST", path], body).await;
         assert!(
             self.buffer.starts_with(b"HTTP/1.1 200 "),
             "{}",

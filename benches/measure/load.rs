@@ -12,7 +12,7 @@ use tokio::{
     time::sleep,
 };
 
-use crate::clients::Client;
+use crate::clients::{Client, Leasehold};
 
 const WARM_UP: Duration = Duration::from_secs(1);
 
@@ -138,4 +138,37 @@ pub async fn alternate<const N: usize>(round: impl AsyncFn() -> [f64; N]) -> [Ro
         all.iter_mut().zip(round().await).for_each(|(rounds, figure)| rounds.0.push(figure));
     }
     all
+}
+
+/// The longest time in seconds between two grants to a client that keeps asking, around a fault.
+pub async fn longest_gap(is_granted: impl AsyncFn() -> bool, fault: impl FnOnce()) -> f64 {
+    while !is_granted().await {}
+    let (mut last, mut longest, mut grants) = (Instant::now(), Duration::ZERO, 0);
+    fault();
+    while grants < 200 {
+        if is_granted().await {
+            (last, longest, grants) = (Instant::now(), longest.max(last.elapsed()), grants + 1);
+        } else {
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+    longest.as_secs_f64()
+}
+
+/// Loads a server that is already running, for a profiler or to compare two builds.
+pub async fn against(address: &str, clients: usize) {
+    let own = async |n| Leasehold::connect(address, &format!("own-{n}"), 0).await;
+    let hot = async |_| Leasehold::connect(address, "hot", 600_000).await;
+    let clients = if setting("BENCH_ONE_LOCK", 0) == 0 {
+        connect(clients, own).await
+    } else {
+        connect(clients, hot).await
+    };
+    let run = drive(clients).await;
+    println!(
+        "{:.0} cycles/s, median {:.0} µs, {} in all",
+        run.per_second,
+        run.latency_micros(0.5),
+        run.all_cycles
+    );
 }

@@ -3,44 +3,57 @@
 mod chart;
 mod clients;
 mod compare;
+mod etcd;
+mod flood;
 mod growth;
 mod http;
 mod load;
 mod memory;
 mod recovery;
+mod replicated;
+mod scale;
 mod stack;
 mod stress;
 #[path = "../../tests/it/support/mod.rs"]
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 mod support;
+mod zookeeper;
 
-const PARTS: [&str; 5] = ["compare", "growth", "memory", "recovery", "stress"];
+const PARTS: [&str; 9] =
+    ["compare", "replicated", "recovery", "flood", "scale", "jobs", "stress", "growth", "memory"];
 
 /// One thread makes the load, so that it takes no more of the machine than it must.
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     rlimit::increase_nofile_limit(u64::MAX).unwrap();
     let asked: Vec<_> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
-    if let [word, address, share] = &asked[..]
-        && word == "wait"
-    {
-        return stress::wait_for_ever(address, share.parse().unwrap()).await;
-    }
-    assert!(asked.iter().all(|part| PARTS.contains(&part.as_str())), "the parts are {PARTS:?}");
-    let wanted = |part: &str| asked.is_empty() || asked.iter().any(|asked| asked == part);
-    if wanted("compare") {
-        compare::run().await;
-    }
-    if wanted("growth") {
-        growth::run().await;
-    }
-    if wanted("memory") {
-        memory::run().await;
-    }
-    if wanted("recovery") {
-        recovery::run().await;
-    }
-    if wanted("stress") {
-        stress::run().await;
+    let asked: Vec<_> = asked.iter().map(String::as_str).collect();
+    let parts = match asked[..] {
+        ["answer", address] => return clients::answer_for_ever(address).await,
+        ["flood", address, kind] if address.contains(':') => {
+            return flood::for_ever(address, kind).await;
+        }
+        ["wait", address, share] => {
+            return stress::wait_for_ever(address, share.parse().unwrap()).await;
+        }
+        ["load", address, clients] => {
+            return load::against(address, clients.parse().unwrap()).await;
+        }
+        [] => &PARTS,
+        _ => &asked[..],
+    };
+    for part in parts {
+        match *part {
+            "compare" => compare::run().await,
+            "replicated" => replicated::run().await,
+            "recovery" => recovery::run().await,
+            "flood" => flood::run().await,
+            "scale" => scale::run().await,
+            "jobs" => scale::jobs().await,
+            "stress" => stress::run().await,
+            "growth" => growth::run().await,
+            "memory" => memory::run().await,
+            _ => panic!("the parts are {PARTS:?}"),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! How long grants pause after Redis comes back empty, and what remembering costs a server.
+//! How long grants pause after Redis comes back empty.
 
 use std::time::Instant;
 
@@ -6,7 +6,7 @@ use crate::{
     clients::Lease,
     http::Connection,
     load::alternate,
-    stack::{Stack, held_name, hold, resident_bytes},
+    stack::{Stack, hold},
     stress::{CROWD, in_parallel},
     support::*,
 };
@@ -35,11 +35,7 @@ pub async fn run() {
     let [idle] = alternate(measure).await;
     println!("Pause after Redis comes back empty, three servers: {idle:.1} s");
 
-    let before = resident_bytes(&server.process);
     hold(&server, 0..CROWD).await;
-    let texts = held_name(0).len() + "web-12:40312".len();
-    let each = (resident_bytes(&server.process) - before) / CROWD as f64 - texts as f64;
-    println!("Server memory for each remembered lease, besides its texts: {each:.0} bytes");
     in_parallel(&server, async |connection: &mut Connection, number| {
         let [acquire, release] =
             ["acquire", "release"].map(|to| format!("/v1/locks/job-{number}/{to}"));

@@ -3,13 +3,12 @@
 use std::{fs, ops::Range};
 
 use futures_util::future::join_all;
-use tempfile::TempDir;
 
 use crate::{
-    clients::{Etcd, Lease, Leasehold},
+    clients::{Lease, Leasehold},
     http::Connection,
     load::{Run, connect, drive},
-    support::{process::reserve_port, *},
+    support::*,
 };
 
 /// Redis's own default.
@@ -28,13 +27,7 @@ impl Stack {
     }
 
     pub async fn a_lock_each(&self, clients: usize) -> Run {
-        drive(
-            connect(clients, async |n| {
-                Leasehold::connect(&self.server.address, &format!("own-{n}"), 0).await
-            })
-            .await,
-        )
-        .await
+        rate_of(&self.server, clients).await
     }
 
     pub async fn crowd(&self, clients: usize) -> Vec<Leasehold> {
@@ -59,35 +52,22 @@ pub async fn hold(server: &Server, numbers: Range<usize>) {
     join_all((0..64).map(take)).await;
 }
 
-/// One etcd member with its defaults.
-pub struct Peer {
-    _process: Process,
-    address: String,
-    _data: TempDir,
+/// This program again, in another role.
+pub fn helper(args: &[&str]) -> Process {
+    let mut command = Host::local().command(std::env::current_exe().unwrap());
+    command.args(args);
+    Process::start(command)
 }
 
-impl Peer {
-    async fn start() -> Self {
-        let (data, address) = (TempDir::new().unwrap(), format!("127.0.0.1:{}", reserve_port()));
-        let (clients, peers) =
-            (format!("http://{address}"), format!("http://127.0.0.1:{}", reserve_port()));
-        let mut etcd = Host::local().command("etcd");
-        etcd.arg("--data-dir")
-            .arg(data.path())
-            .args(["--initial-cluster", &format!("default={peers}")]);
-        etcd.args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients]);
-        etcd.args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers]);
-        let (process, api) = (Process::start(etcd), Api::new(&clients));
-        eventually("etcd is healthy", async || api.get("/health").await.json["health"] == "true")
-            .await;
-        Self { _process: process, address, _data: data }
-    }
-
-    /// A fresh member for each run, because etcd slows as its history grows.
-    pub async fn run(clients: usize, lock: impl Fn(usize) -> String) -> Run {
-        let peer = Self::start().await;
-        drive(connect(clients, async |n| Etcd::connect(&peer.address, &lock(n)).await).await).await
-    }
+/// Cycles of clients with a lock each.
+pub async fn rate_of(server: &Server, clients: usize) -> Run {
+    drive(
+        connect(clients, async |n| {
+            Leasehold::connect(&server.address, &format!("own-{n}"), 0).await
+        })
+        .await,
+    )
+    .await
 }
 
 pub fn resident_bytes(process: &Process) -> f64 {

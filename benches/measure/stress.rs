@@ -11,10 +11,10 @@ use std::{
 use futures_util::future::join_all;
 
 use crate::{
-    clients::{Lease, Leasehold},
+    clients::Lease,
     http::Connection,
-    load::{alternate, connect, drive},
-    stack::{Stack, cpu_micros, held_name, hold},
+    load::alternate,
+    stack::{Stack, cpu_micros, held_name, helper, hold, rate_of},
     support::*,
 };
 
@@ -83,7 +83,7 @@ async fn longest_scripts() {
         longest_ms(redis, acquire).await
     );
 
-    let end = Instant::now() + Duration::from_secs(120);
+    let end = Instant::now() + Duration::from_secs(100);
     let mut connection = Connection::to(&server.address).await;
     for once in 0..CROWD {
         let body = format!(r#"{{"once":"{once}","remember_ms":{}}}"#, left(end));
@@ -98,7 +98,7 @@ async fn longest_scripts() {
             .await
             .ok();
         eventually("the marks are gone", async || {
-            redis.ask::<Vec<String>>("KEYS *:job").is_empty()
+            redis.ask::<Vec<String>>("KEYS *:d:job").is_empty()
         })
         .await;
     };
@@ -141,10 +141,7 @@ async fn distant_redis() {
     });
     let servers =
         [Server::on_redis(&url, "--min-replicas 1").await, Server::on_redis(&url, "").await];
-    let rate = async |server: &Server| {
-        let client = async |n| Leasehold::connect(&server.address, &format!("own-{n}"), 0).await;
-        drive(connect(64, client).await).await.per_second
-    };
+    let rate = async |server| rate_of(server, 64).await.per_second;
     let [with, without] =
         alternate(async || [rate(&servers[0]).await, rate(&servers[1]).await]).await;
     println!(
@@ -171,9 +168,7 @@ async fn idle_waiters() {
     let mut crowds = Vec::new();
     for share in 0..SHARES {
         let server = Server::on_redis(&redis.url(), "").await;
-        let mut clients = Host::local().command(std::env::current_exe().unwrap());
-        clients.args(["wait", &server.address, &share.to_string()]);
-        let clients = Process::start(clients);
+        let clients = helper(&["wait", &server.address, &share.to_string()]);
         let all_wait =
             async || server.metric("leasehold_waiters").await == (IDLE_WAITERS / SHARES) as f64;
         eventually("all are waiting", all_wait).await;
@@ -181,8 +176,8 @@ async fn idle_waiters() {
     }
     pause(10_000).await;
     let before = cpu_micros(&redis.process);
-    pause(60_000).await;
-    let share = (cpu_micros(&redis.process) - before) / 60e6;
+    pause(30_000).await;
+    let share = (cpu_micros(&redis.process) - before) / 30e6;
     for number in (0..IDLE_WAITERS).step_by(97) {
         assert_eq!(server.status(&held_name(number)).await["waiting"], 1);
     }

@@ -144,12 +144,12 @@ impl Claim<'_> {
         signalled: impl Future<Output = i32>,
     ) -> Result<Grant, Miss> {
         let (mut shown, mut met_outage, mut is_nested) = (String::new(), false, None);
-let mut outage_began = None;
+        let mut outage_began = None;
         let goes_on = async |delay: &ClientError| {
             // Only another holder is waited for in silence.
             let (news, is_usual) = match delay {
-ClientError::Refused(held) => {
-outage_began = None;
+                ClientError::Refused(held) => {
+                    outage_began = None;
                     if is_nested.is_none() && *is_nested.insert(self.is_callers(client, held).await)
                     {
                         return false;
@@ -158,7 +158,9 @@ outage_began = None;
                 }
                 ClientError::Unanswered(why) => {
                     met_outage = true;
-                    if outage_began.get_or_insert_with(Moment::now).elapsed() < HICCUP || shown.starts_with("retrying") {
+                    if outage_began.get_or_insert_with(Moment::now).elapsed() < HICCUP
+                        || shown.starts_with("retrying")
+                    {
                         return true;
                     }
                     (format!("retrying: no server can say yes or no ({why})"), false)

@@ -85,7 +85,11 @@ with webdriver.Chrome(options, service) as browser:
         browser.save_screenshot(os.environ["SCREENSHOT"].replace(".png", "-jobs.png"))
     narrow_to("billing:", 1)
     assert len(browser.find_elements("css selector", ".run")) == 2
-    for action, effect in [("pause", "Paused until"), ("resume", "Pause…"), ("cancel", "cancelled")]:
+    for action, effect in [
+        ("pause", "Paused until"),
+        ("resume", "Pause…"),
+        ("cancel", "cancelled"),
+    ]:
         until(lambda: not find("#change").is_displayed())
         until(lambda action=action: find(f"button.{action}").click() is None)
         find("#confirm").click()

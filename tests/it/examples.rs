@@ -1,6 +1,6 @@
 //! Runs everything in `examples/` against two servers on a real Redis.
 
-use std::{collections::HashSet, fs};
+use std::fs;
 
 use futures_util::future::join_all;
 use nix::sys::signal::Signal;
@@ -206,43 +206,4 @@ async fn the_python_context_manager_renews_and_tells_its_body_of_a_loss() {
     cut_off.ended().await.complains(1, "LeaseLost");
     finishes.ended().await.with(0);
     assert_eq!(site.servers[0].status("a/b 订单").await["held"], false);
-}
-
-#[tokio::test]
-async fn three_jvms_run_the_spring_job_once_a_tick() {
-    let site = Site::start().await;
-    let jars = "spring3-core spring3-beans spring3-context spring3-aop spring3-expression commons-logging \
-                jackson-core jackson-databind jackson-annotations";
-    let path =
-        jars.split(' ').map(|jar| format!("/usr/share/java/{jar}.jar:")).collect::<String>() + ".";
-    let [job, client, launcher] =
-        ["examples/spring/ReportJob", "examples/spring/Leasehold", "tests/spring/Launcher"]
-            .map(|file| project_file(file) + ".java");
-    site.launch(0, "javac", &["-parameters", "-cp", &path, "-d", ".", &job, &client, &launcher])
-        .ended()
-        .await
-        .with(0);
-
-    let flags = [
-        "-Dreport.cron=*/2 * * * * *",
-        "-Dreport.period-seconds=2",
-        "-cp",
-        &path,
-        "example.Launcher",
-    ];
-    let jvms: Vec<_> = (0..3).map(|host| site.launch(host, "java", &flags)).collect();
-    let output = || jvms.iter().map(Process::stdout).collect::<String>();
-    let ticks = |text: &str, verb| {
-        text.lines()
-            .filter_map(|line| line.strip_prefix(verb)?.get(..20).map(String::from))
-            .collect::<Vec<_>>()
-    };
-    let contested = async || {
-        let (ran, skipped) = (ticks(&output(), "ran "), ticks(&output(), "skipped "));
-        ran.iter().filter(|tick| skipped.iter().filter(|other| other == tick).count() == 2).count()
-            >= 3
-    };
-    eventually("all three have fired for three ticks", contested).await;
-    let ran = ticks(&output(), "ran ");
-    assert_eq!(ran.iter().collect::<HashSet<_>>().len(), ran.len());
 }

@@ -7,6 +7,7 @@ mod cli;
 mod examples;
 mod faults;
 mod http;
+mod libraries;
 mod sdks;
 mod store;
 mod support;

@@ -1,15 +1,26 @@
 package example;
 
+import java.util.function.LongSupplier;
+import leasehold.Lease;
+import leasehold.spring.Locked;
 import org.springframework.context.annotation.AnnotationConfigApplicationContext;
 import org.springframework.scheduling.annotation.ScheduledAnnotationBeanPostProcessor;
 
-/** Stands in for Spring Boot. Debian's Spring crashes on {@code @EnableScheduling} with JDK 17. */
-public final class Launcher {
-  private Launcher() {}
+/**
+ * Stands in for Spring Boot. With JDK 17, Debian's Spring crashes on {@code @EnableScheduling}, and
+ * can proxy only interfaces.
+ */
+public class Launcher implements LongSupplier {
+  @Locked(value = "start-up", waitSeconds = 60)
+  @Override
+  public long getAsLong() {
+    return Lease.current().fence();
+  }
 
   /** The scheduler's thread keeps the JVM alive. */
   public static void main(String[] args) {
-    new AnnotationConfigApplicationContext(
-        ScheduledAnnotationBeanPostProcessor.class, Leasehold.class, ReportJob.class);
+    var context = new AnnotationConfigApplicationContext(
+        ScheduledAnnotationBeanPostProcessor.class, ReportJob.class, Launcher.class);
+    System.out.println("started under fence " + context.getBean(LongSupplier.class).getAsLong());
   }
 }

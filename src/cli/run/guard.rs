@@ -205,7 +205,7 @@ impl Runner<'_> {
         let mut request = ReleaseRequest { token: grant.token.clone(), outcome, note };
         // Unless a server hears of a success while the lease lasts, the job runs again.
         let (until, mut told) = (done.map_or(Moment::now(), |_| grant.deadline), false);
-let began = Moment::now();
+        let began = Moment::now();
         let mut on_outage = |why: &ClientError| {
             if done.is_some() && began.elapsed() > HICCUP && !std::mem::replace(&mut told, true) {
                 output::warn(format!(

@@ -72,7 +72,7 @@ async fn the_excess_gets_429_and_holders_go_on() {
         let renew_all_along = async {
             loop {
                 // How quickly is for the benchmark to say.
-assert!([200, 503].contains(&server.renew(&lease).await.status));
+                assert!([200, 503].contains(&server.renew(&lease).await.status));
                 pause(50).await;
             }
         };
@@ -83,6 +83,6 @@ assert!([200, 503].contains(&server.renew(&lease).await.status));
             "{statuses:?}"
         );
         server.ready().await;
-server.renew(&lease).await.ok();
+        server.renew(&lease).await.ok();
     }
 }

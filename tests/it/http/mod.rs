@@ -6,6 +6,7 @@ mod floods;
 mod input;
 mod keys;
 mod metrics;
+mod reference;
 mod rotating;
 mod starting;
 mod stopping;

@@ -1,0 +1,108 @@
+package leasehold
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand"
+	"net/http"
+	"time"
+)
+
+const (
+	poll = 5 * time.Second
+	// A request for several locks keeps no place between polls, so it polls less often.
+	pollForSeveral = 25 * time.Second
+	replyTimeout   = 5 * time.Second
+	// An outage is retried for this long at least.
+	persistence = 3 * time.Second
+)
+
+type fields map[string]any
+
+// send makes one try. If it goes unanswered, the next goes to the next server.
+func (c *Client) send(ctx context.Context, path string, body fields, timeout time.Duration, reply any) error {
+	at := c.current.Load()
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err := c.exchange(limited, c.urls[at]+path, body, reply)
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if problem := new(*Problem); err != nil && !errors.As(err, problem) {
+		err = fmt.Errorf("%w: %v", ErrUnavailable, err)
+	}
+	if errors.Is(err, ErrUnavailable) {
+		c.current.Store((at + 1) % int32(len(c.urls)))
+	}
+	return err
+}
+
+func (c *Client) exchange(ctx context.Context, url string, body fields, reply any) error {
+	method, content := http.MethodGet, new(bytes.Buffer)
+	if body != nil {
+		method = http.MethodPost
+		if err := json.NewEncoder(content).Encode(body); err != nil {
+			return err
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, method, url, content)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	if c.key != "" {
+		request.Header.Set("Authorization", "Bearer "+c.key)
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusOK {
+		return json.NewDecoder(response.Body).Decode(reply)
+	}
+	problem := new(Problem)
+	if json.NewDecoder(response.Body).Decode(problem) != nil || problem.Code == "" {
+		return fmt.Errorf("the reply of %s (%s) is not Leasehold's", request.Host, response.Status)
+	}
+	return problem
+}
+
+// backOff returns nil if err is an outage worth another try. Every server gets one before a pause.
+func (c *Client) backOff(ctx context.Context, err error, failures int, until time.Time) error {
+	if !errors.Is(err, ErrUnavailable) || failures >= len(c.urls) && time.Now().After(until) {
+		return err
+	}
+	if failures%len(c.urls) != 0 {
+		return nil
+	}
+	return sleep(ctx, jitter(between(0, 50*time.Millisecond*time.Duration(failures), time.Second/2)))
+}
+
+func jitter(most time.Duration) time.Duration {
+	return most/2 + time.Duration(rand.Int63n(int64(most/2)+1))
+}
+
+func between(least, length, most time.Duration) time.Duration {
+	if length < least {
+		return least
+	}
+	if length > most {
+		return most
+	}
+	return length
+}
+
+func sleep(ctx context.Context, length time.Duration) error {
+	timer := time.NewTimer(length)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,114 @@
+package leasehold;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import java.lang.management.ManagementFactory;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.Optional;
+import java.util.function.Consumer;
+import leasehold.LeaseholdException.AlreadyDone;
+import leasehold.LeaseholdException.Paused;
+import leasehold.LeaseholdException.Unavailable;
+
+/** Locks and run-once jobs from a Leasehold server. One client can serve all of a program. */
+public final class Leasehold {
+  private final Servers servers;
+  private final String owner;
+
+  /** What runs under a lease. */
+  @FunctionalInterface
+  public interface Work<E extends Throwable> {
+    void run(Lease lease) throws E;
+  }
+
+  /** A lock's holder as others see it. The owner and the note may be null. */
+  public record Leader(String owner, String note, long fence) {}
+
+  /** Reads LEASEHOLD_URL, LEASEHOLD_API_KEY and LEASEHOLD_CA. */
+  public Leasehold() {
+    this(null, null, null, null);
+  }
+
+  /**
+   * Each may be null for its default. {@code url} may list several servers, separated by commas,
+   * {@code ca} is a file of PEM certificates, and {@code owner} is a label that others see.
+   */
+  public Leasehold(String url, String apiKey, String ca, String owner) {
+    String urls = setting(url, "URL");
+    this.servers = new Servers(urls.isEmpty() ? "http://127.0.0.1:7420" : urls,
+        setting(apiKey, "API_KEY"), setting(ca, "CA"));
+    this.owner = owner != null ? owner : ManagementFactory.getRuntimeMXBean().getName();
+  }
+
+  private static String setting(String given, String name) {
+    return (given != null ? given : System.getenv().getOrDefault("LEASEHOLD_" + name, "")).strip();
+  }
+
+  /** Takes the locks if they are free. */
+  public Lease lock(String... names) throws InterruptedException {
+    return lock(Options.waiting(Duration.ZERO), names);
+  }
+
+  /**
+   * Takes the locks, all or none. The same thread may take them again.
+   *
+   * @throws LeaseholdException.Held if the wait runs out
+   */
+  public Lease lock(Options options, String... names) throws InterruptedException {
+    var distinct = Arrays.stream(names).distinct().toList();
+    return Lease.take(new Claim(servers, distinct, options.with("owner", owner)));
+  }
+
+  /** Runs one occasion of a job, or stands by for ever to take it over. */
+  public <E extends Throwable> boolean once(String name, String id, Work<E> work)
+      throws E, InterruptedException {
+    return once(Options.waiting(Options.FOREVER), name, id, work);
+  }
+
+  /**
+   * Runs one occasion of a job. An exception fails the run.
+   *
+   * @return false if the occasion is done or cancelled, or the job is paused
+   */
+  public <E extends Throwable> boolean once(Options options, String name, String id, Work<E> work)
+      throws E, InterruptedException {
+    Lease lease;
+    try {
+      lease = lock(options.with("once", id), name);
+    } catch (AlreadyDone | Paused closed) {
+      return false;
+    }
+    try {
+      work.run(lease);
+    } catch (Throwable failure) {
+      lease.end(failure);
+      throw failure;
+    }
+    lease.close();
+    return true;
+  }
+
+  /** Tells of the lock's holder now and after each change, until the thread is interrupted. */
+  public void follow(String name, Consumer<Optional<Leader>> changed) throws InterruptedException {
+    String version = "";
+    for (int failures = 0; ; ) {
+      String query = version.isEmpty() ? "" : "?wait_ms=" + Servers.POLL + "&after=" + version;
+      JsonNode status;
+      try {
+        String path = "/v1/locks/" + Servers.encode(name) + query;
+        status = servers.send(path, null, Servers.POLL + Servers.REPLY_TIMEOUT);
+      } catch (Unavailable outage) {
+        servers.backOff(++failures, Long.MAX_VALUE);
+        continue;
+      }
+      String latest = Servers.encode(status.get("version").asText());
+      if (!latest.equals(version)) {
+        version = latest;
+        changed.accept(Optional.of(status.path("holders").path(0))
+            .filter(holder -> holder.path("state").asText().equals("active"))
+            .map(holder -> new Leader(holder.path("owner").textValue(),
+                holder.path("note").textValue(), holder.path("fence").asLong())));
+      }
+    }
+  }
+}

@@ -1,0 +1,20 @@
+package leasehold.spring;
+
+import java.lang.annotation.ElementType;
+import java.lang.annotation.Retention;
+import java.lang.annotation.RetentionPolicy;
+import java.lang.annotation.Target;
+
+/** Holds a lock while the method runs. A call that does not get it throws. */
+@Target(ElementType.METHOD)
+@Retention(RetentionPolicy.RUNTIME)
+public @interface Locked {
+  /** The lock's name. It may have placeholders. */
+  String value();
+
+  /** How long a dead JVM blocks the lock. The lease is renewed while the method runs. */
+  long ttlSeconds() default 30;
+
+  /** How long a call waits in line. */
+  long waitSeconds() default 0;
+}

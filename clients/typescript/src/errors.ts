@@ -1,0 +1,31 @@
+/** A server's refusal, with whatever further fields its code carries. */
+export interface Problem {
+  code: string;
+  detail: string;
+  [field: string]: unknown;
+}
+
+export class LeaseholdError extends Error {
+  constructor(
+    message: string,
+    readonly problem?: Problem,
+  ) {
+    super(message);
+    this.name = new.target.name;
+  }
+}
+
+/** Someone else has the lock, and the wait has run out. */
+export class Held extends LeaseholdError {}
+/** The once ID is done or cancelled. */
+export class AlreadyDone extends LeaseholdError {}
+/** The once ID has been granted as often as `attempts` allows. */
+export class AttemptsSpent extends LeaseholdError {}
+/** An operator has paused the job. */
+export class Paused extends LeaseholdError {}
+/** The lease ended before the work did, so someone else may have held the lock too. */
+export class Lost extends LeaseholdError {}
+/** No server could say yes or no. */
+export class Unavailable extends LeaseholdError {}
+/** The key is missing, unknown, or lacks the role or the prefix. */
+export class NotAllowed extends LeaseholdError {}

@@ -1,0 +1,51 @@
+//! `docs/api.md` shows what the server really answers.
+
+use crate::support::*;
+
+/// Blanks what differs from run to run, but not its type.
+fn steady(value: &mut Value) {
+    const VARY: [&str; 7] =
+        ["fence", "version", "host", "ttl_ms", "waited_ms", "held_ms", "retry_after_ms"];
+    let is_server = value.get("seen_at").is_some();
+    for (field, value) in value.as_object_mut().into_iter().flatten() {
+        if VARY.contains(&&**field) || field.ends_with("_at") || is_server {
+            *value = json!([value.is_number(), value.is_string()]);
+        }
+        steady(value);
+    }
+    value.as_array_mut().into_iter().flatten().for_each(steady);
+}
+
+#[tokio::test]
+async fn every_route_has_a_real_request_and_reply() {
+    let (server, page) =
+        (Server::start("").await, std::fs::read_to_string(project_file("docs/api.md")).unwrap());
+    let blocks: Vec<_> = page
+        .split("```")
+        .skip(1)
+        .step_by(2)
+        .map(|block| block.split_once('\n').unwrap().1)
+        .collect();
+    let read = |text: &str| {
+        let mut value = serde_json::from_str(text).unwrap_or(json!(text.trim()));
+        steady(&mut value);
+        value
+    };
+    for [request, reply] in blocks.as_chunks().0 {
+        let mut shell = Host::local().command("sh");
+        shell
+            .args(["-c", request])
+            .envs([("URL", &*server.url), ("TOKEN", "6f1c0e5d2b7a48c39d04e8f1a2b3c4d5")]);
+        assert_eq!(read(Process::run(shell).await.with(0)), read(reply), "{request}");
+    }
+    for (path, methods) in server.get("/openapi.json").await.ok()["paths"].as_object().unwrap() {
+        for (method, operation) in methods.as_object().unwrap() {
+            assert!(page.contains(&format!("`{} {path}", method.to_uppercase())), "{path}");
+            let series = format!(
+                "leasehold_requests_total{{operation={},outcome=\"ok\"}}",
+                operation["operationId"]
+            );
+            assert!(!path.starts_with("/v1/") || server.metric(&series).await > 0.0, "{path}");
+        }
+    }
+}
