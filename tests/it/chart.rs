@@ -28,7 +28,7 @@ async fn api_server(folder: &str, keys: &Certificates) -> ([Process; 2], String)
     let flags = format!(
         "--etcd-servers {etcd_url} --bind-address 127.0.0.1 --secure-port {port} --advertise-address 10.0.0.1 \
          --endpoint-reconciler-type none --tls-cert-file {cert} --tls-private-key-file {key} --token-auth-file {folder}/tokens \
-         --service-account-key-file {key} --service-account-signing-key-file {key} \
+         --service-account-key-file {cert} --service-account-signing-key-file {key} \
          --service-account-issuer https://127.0.0.1 --service-cluster-ip-range 10.0.0.0/24"
     );
     let processes =
