@@ -31,7 +31,8 @@ func main() {
 	config, name := leasehold.NewConfiguration(), os.Args[3]
 	config.Servers[0].URL = os.Args[1]
 	ctx := context.WithValue(context.Background(), leasehold.ContextAccessToken, os.Args[2])
-	locks := leasehold.NewAPIClient(config).LocksAPI
+	client := leasehold.NewAPIClient(config)
+	locks, jobs := client.LocksAPI, client.JobsAPI
 
 	acquire := leasehold.NewAcquireRequest()
 	acquire.SetTtlMs(60000)
@@ -46,5 +47,15 @@ func main() {
 	expect(success(locks.Renew(ctx, name).RenewRequest(*renew).Execute()).Fence, lease.Fence)
 	expect(success(locks.Release(ctx, name).ReleaseRequest(*release).Execute()).Name, name)
 	expect(refusal(locks.Renew(ctx, name).RenewRequest(*renew).Execute()).Code, "lease_lost")
+
+	take := leasehold.NewAcquireAllRequest([]string{"b", "a"})
+	both := success(locks.AcquireAll(ctx).AcquireAllRequest(*take).Execute())
+	expect(both.Leases[0].Name, "a")
+	give := leasehold.NewReleaseAllRequest([]string{"a", "c"}, both.Token)
+	expect(success(locks.ReleaseAll(ctx).ReleaseAllRequest(*give).Execute()).Lost[0], "c")
+
+	expect(success(jobs.ListJobs(ctx).Execute()).Jobs[0].GetLastRun().Fence, lease.Fence)
+	expect(success(jobs.PauseJob(ctx, name).Execute()).State, "paused")
+	expect(success(jobs.ListRuns(ctx, name).Execute()).Runs[0].Outcome, "done")
 	fmt.Println(lease.Fence)
 }

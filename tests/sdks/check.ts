@@ -1,10 +1,11 @@
 // Takes the generated TypeScript client through a lease's life, and prints the fence.
 
-import { Configuration, LocksApi, type Problem, ProblemFromJSON, type ResponseError } from "./index";
+import { Configuration, JobsApi, LocksApi, type Problem, ProblemFromJSON, type ResponseError } from "./index";
 
 declare const process: { argv: string[] };
 const [basePath, accessToken, name] = process.argv.slice(2);
-const locks = new LocksApi(new Configuration({ basePath, accessToken }));
+const config = new Configuration({ basePath, accessToken });
+const [locks, jobs] = [new LocksApi(config), new JobsApi(config)];
 
 function expect(actual: unknown, wanted: unknown): void {
   if (actual !== wanted) throw new Error(`${actual} is not ${wanted}`);
@@ -25,6 +26,15 @@ async function main(): Promise<void> {
   expect((await locks.renew({ name, renewRequest: { token } })).fence, fence);
   expect((await locks.release({ name, releaseRequest: { token, outcome: "done" } })).name, name);
   expect((await refusal(locks.renew({ name, renewRequest: { token } }))).code, "lease_lost");
+
+  const both = await locks.acquireAll({ acquireAllRequest: { names: ["b", "a"] } });
+  expect(both.leases[0].name, "a");
+  const releaseAllRequest = { names: ["a", "c"], token: both.token };
+  expect((await locks.releaseAll({ releaseAllRequest })).lost[0], "c");
+
+  expect((await jobs.listJobs()).jobs[0].lastRun?.fence, fence);
+  expect((await jobs.pauseJob({ name })).state, "paused");
+  expect((await jobs.listRuns({ name })).runs[0].outcome, "done");
   console.log(fence);
 }
 
