@@ -2,6 +2,7 @@
 <!DOCTYPE module PUBLIC "-//Checkstyle//DTD Checkstyle Configuration 1.3//EN"
   "https://checkstyle.org/dtds/configuration_1_3.dtd">
 <module name="Checker">
+  <property name="fileExtensions" value="java"/>
   <module name="LineLength"><property name="max" value="100"/></module>
   <module name="TreeWalker">
     <module name="AvoidStarImport"/>

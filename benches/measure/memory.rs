@@ -27,10 +27,7 @@ async fn for_each_waiter() {
     let measure = async {
         stack.server.until("hot", "waiting", WAITERS as u64).await;
         let each = (resident_bytes(&stack.server.process) - before) / WAITERS as f64;
-        println!(
-            "Server memory for each of {WAITERS} waiters: {:.1} KB (target: 25 or less)",
-            each / 1e3
-        );
+        println!("Server memory for each of {WAITERS} waiters: {:.1} KB", each / 1e3);
         stack.server.release(&gate).await.ok();
     };
     tokio::join!(join_all(crowd.iter_mut().map(Client::cycle)), measure);

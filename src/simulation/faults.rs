@@ -49,8 +49,8 @@ impl Fault {
         SplitBrain,
     ];
 
-    pub async fn strike(self, world: Arc<World>) {
-        let (began, slot) = (world.now(), fastrand::usize(..SERVERS));
+    pub async fn strike(self, world: Arc<World>, slot: usize) {
+        let began = world.now();
         let troubles = Arc::clone(&world.state().servers[slot].troubles);
         match self {
             ReplaceServer => replace_server(&world, slot, &troubles).await,

@@ -26,16 +26,18 @@ use std::{
 use tokio::{task::JoinSet, time::sleep};
 
 use self::{
-    clients::{Crowd, Workload},
+    clients::{Crowd, Work, Workload},
     faults::Fault,
     history::History,
-    world::World,
+    world::{SERVERS, Twist, World},
 };
 use crate::store::{Rule, script::PROGRAM};
 
 const FAULTS_PER_SEED: u64 = 50;
+const BURSTS_PER_SEED: usize = 6;
 const WORKLOAD: Workload = Workload {
     workers: 7,
+    mix: Work::MIX,
     probes: &["probe"],
     pace_ms: 800,
     long_ms: 60_000,
@@ -43,13 +45,58 @@ const WORKLOAD: Workload = Workload {
 };
 
 #[derive(Clone, Copy)]
+enum Schedule<'a> {
+    /// Any of these, at any time.
+    Random(&'a [Fault]),
+    /// These in order, on different servers, at most this many ms apart. Then all heals, and so on.
+    Bursts(&'a [Fault], u64),
+}
+
+#[derive(Clone, Copy)]
 struct Scenario<'a> {
-    faults: &'a [Fault],
+    schedule: Schedule<'a>,
+    workload: Workload,
+    /// Without one, the seed decides.
+    twist: Option<Twist>,
     program: &'a str,
     switched_off: Option<Rule>,
 }
 
-const EVERYTHING: Scenario = Scenario { faults: &Fault::ALL, program: PROGRAM, switched_off: None };
+const EVERYTHING: Scenario = Scenario {
+    schedule: Schedule::Random(&Fault::ALL),
+    workload: WORKLOAD,
+    twist: None,
+    program: PROGRAM,
+    switched_off: None,
+};
+
+impl Schedule<'_> {
+    async fn follow(self, world: &Arc<World>, crowd: &Crowd<World>) {
+        let mut striking = JoinSet::new();
+        match self {
+            Self::Random(faults) => {
+                for _ in 0..FAULTS_PER_SEED {
+                    let fault = fastrand::choice(faults).unwrap();
+                    striking.spawn(fault.strike(Arc::clone(world), fastrand::usize(..SERVERS)));
+                    // Most faults overlap, and some have time to heal.
+                    wait(0..fastrand::choice([50, 1_500, 1_500, 10_000]).unwrap()).await;
+                }
+                striking.join_all().await;
+            }
+            Self::Bursts(faults, gap_ms) => {
+                for burst in 0..BURSTS_PER_SEED {
+                    for (at, fault) in faults.iter().enumerate() {
+                        striking.spawn(fault.strike(Arc::clone(world), (burst + at) % SERVERS));
+                        wait(0..gap_ms).await;
+                    }
+                    std::mem::take(&mut striking).join_all().await;
+                    crowd.are_granted_again(1).await;
+                    wait(1_000..4_000).await;
+                }
+            }
+        }
+    }
+}
 
 async fn wait(range_ms: std::ops::Range<u64>) {
     sleep(Duration::from_millis(fastrand::u64(range_ms))).await;
@@ -61,16 +108,10 @@ fn simulate(seed: u64, scenario: Scenario) -> History {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     runtime.unwrap().block_on(async {
-        let world = World::start(seed, scenario.program).await;
-        let crowd = Crowd::start(Arc::clone(&world), WORKLOAD, seed);
+        let world = World::start(scenario.twist.unwrap_or(Twist::of(seed)), scenario.program).await;
+        let crowd = Crowd::start(Arc::clone(&world), scenario.workload, seed);
         wait(3_000..5_000).await;
-        let mut faults = JoinSet::new();
-        for _ in 0..FAULTS_PER_SEED {
-            faults.spawn(fastrand::choice(scenario.faults).unwrap().strike(Arc::clone(&world)));
-            // Most faults overlap, and some have time to heal.
-            wait(0..fastrand::choice([50, 1_500, 1_500, 10_000]).unwrap()).await;
-        }
-        faults.join_all().await;
+        scenario.schedule.follow(&world, &crowd).await;
         let progress = crowd.are_granted_again(usize::MAX).await;
         let turns = crowd.stop().await;
         History { turns, stuck: !progress, ..world.end() }
@@ -123,5 +164,5 @@ fn every_promise_holds() {
 fn every_promise_holds_on_a_primary_whose_clock_is_behind() {
     let faults = [Fault::FailoverToSlowClock, Fault::Wipe, Fault::LaggingFailover];
     let seeds = 0..setting("SIMULATION_FAULTS", 100).div_ceil(10 * FAULTS_PER_SEED);
-    assert_eq!(search(Scenario { faults: &faults, ..EVERYTHING }, seeds), None);
+    assert_eq!(search(Scenario { schedule: Schedule::Random(&faults), ..EVERYTHING }, seeds), None);
 }

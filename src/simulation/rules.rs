@@ -1,6 +1,9 @@
-//! The simulation can fail: with any one rule of recovery switched off, it finds a broken promise.
+//! The simulation can fail: with one rule of recovery switched off, it finds a broken promise.
 
-use super::{Fault, Fault::*, PROGRAM, Rule, Scenario, search, setting};
+use super::{
+    EVERYTHING, Fault, Fault::*, PROGRAM, Rule, Scenario, Schedule, Twist, WORKLOAD, Work, Work::*,
+    Workload, search, setting,
+};
 
 enum Switch {
     Rust(Rule),
@@ -10,7 +13,24 @@ enum Switch {
 
 use Switch::*;
 
-fn breaks_a_promise(rule: &str, switch: Switch, faults: &[Fault]) {
+fn bursts(faults: &'static [Fault], gap_ms: u64, mix: &'static [Work]) -> Scenario<'static> {
+    Scenario {
+        schedule: Schedule::Bursts(faults, gap_ms),
+        workload: Workload { workers: 12, mix, pace_ms: 400, ..WORKLOAD },
+        twist: Some(Twist::default()),
+        ..EVERYTHING
+    }
+}
+
+fn confirmed(scenario: Scenario) -> Scenario {
+    Scenario { twist: Some(Twist { confirms: true, overflows: false }), ..scenario }
+}
+
+fn overflowing(scenario: Scenario) -> Scenario {
+    Scenario { twist: Some(Twist { confirms: false, overflows: true }), ..scenario }
+}
+
+fn breaks_a_promise(rule: &str, switch: Switch, scenario: Scenario) {
     let (program, switched_off) = match switch {
         Rust(rule) => (PROGRAM.into(), Some(rule)),
         Lua(rule, instead) => {
@@ -18,43 +38,62 @@ fn breaks_a_promise(rule: &str, switch: Switch, faults: &[Fault]) {
             (PROGRAM.replace(rule, instead), None)
         }
     };
-    let seeds = 0..setting("SIMULATION_PATIENCE", 3_000);
-    let found = search(Scenario { faults, program: &program, switched_off }, seeds);
+    let seeds = setting("SIMULATION_SEED", 0)..setting("SIMULATION_PATIENCE", 3_000);
+    let found = search(Scenario { program: &program, switched_off, ..scenario }, seeds);
     let (seed, promise, _) = found.expect("some promise is broken");
+    assert_eq!(search(scenario, seed..seed + 1), None, "it holds with the rule");
     println!("without {rule}, seed {seed} breaks {promise}");
 }
 
 macro_rules! rules {
-    ($($(#[$attribute:meta])* $rule:ident: $switch:expr, $faults:expr;)*) => {$(
+    ($($rule:ident: $switch:expr, $scenario:expr;)*) => {$(
         #[test]
-        $(#[$attribute])*
+        #[ignore = "run by scripts/simulate"]
         fn $rule() {
-            breaks_a_promise(stringify!($rule), $switch, &$faults);
+            breaks_a_promise(stringify!($rule), $switch, $scenario);
         }
     )*};
 }
 
-const LOSSES: [Fault; 4] = [Wipe, LaggingFailover, RestoreSnapshot, RestartEmpty];
-
 rules! {
-    noticing_another_process: Lua("if has_moved(stamp, batch) or", "if"), [LaggingFailover, ReplaceServer];
-    noticing_a_wipe: Lua("or has_gone_back(bucket, roll, signer)", ""), [Wipe, FreezeServer];
-    putting_back: Lua("if not sender_is_restoring(lock.bucket) then", "if true then"), [Wipe];
-    logging_endings: Lua("require('lib/log').append(lock.bucket, Facts.ENDED, kind, fence)", ""), LOSSES;
-    putting_back_endings: Lua("return end_again(lock, args)", "return 'unchanged'"), LOSSES;
-    heeding_the_log: Lua("Log.has(lock.bucket, Facts.ENDED, args.kind, args.fence)", "false"), [Wipe, FreezeServer];
-    waiting_on_what_is_absent: Lua("Bucket.paused_for(lock.bucket) > 0 and 'paused' or reply", "reply"), [Wipe, FreezeServer];
-    keeping_quiet: Lua("quiet = math.min(", "quiet = 0 * math.min("), [SplitBrain];
-    awaiting_everyone: Lua("and #silent == 0", ""), [Wipe, FreezeServer];
-    remembering_names: Lua("RollCall.add_names(roll, args)", "roll.remembered = true"), [Wipe, FreezeServer];
-    needing_one_who_remembers: Lua("roll.remembered and #silent", "#silent"), [RestoreSnapshot, ReplaceServer, FreezeServer];
-    waiting_to_be_seen: Lua("seen = me.seen,", "seen = true,"), [RestartEmpty, ReplaceServer];
-    not_ageing_in_an_outage: Lua("math.min(batch.now - roll.signed, SILENCE)", "batch.now - roll.signed"), [RestartEmpty, Restart, FreezeServer];
-    not_checking_in_after_an_overflow: Lua("args.incomplete and Roll.INCOMPLETE", "false"), [Wipe];
-    not_overriding_a_later_grant: Lua("if conflict or newest > lease.fence then", "if false then"), [Wipe, FreezeServer];
-    putting_back_the_fence: Lua("math.max(bucket.fence, args.fence)", "bucket.fence"), [FailoverToSlowClock, Wipe];
-    dropping_stale_replies: Rust(Rule::DropStaleReplies), [SplitBrain, Storm, FreezeServer];
-    retracting_in_place: Rust(Rule::RetractInPlace), [SplitBrain, LaggingFailover];
-    signing_before_reporting: Rust(Rule::SignBeforeReporting), [Wipe, FreezeServer, CutServerOff, LaggingFailover];
-    following_clock_jumps: Rust(Rule::FollowClockJumps), [Failover];
+    noticing_another_process: Lua("if has_moved(stamp, batch) or", "if"),
+        bursts(&[LaggingFailover], 1, &[Relay, Released, Slow]);
+    noticing_a_wipe: Lua("or has_gone_back(bucket, roll, signer)", ""),
+        bursts(&[Wipe], 1, &[Long, Released]);
+    putting_back: Lua("if not sender_is_restoring(lock.bucket) then", "if true then"),
+        bursts(&[Wipe], 1, &[Long, Released]);
+    logging_endings: Lua("require('lib/log').append(lock.bucket, Facts.ENDED, kind, fence)", ""),
+        bursts(&[Wipe], 1, &[Released]);
+    putting_back_endings: Lua("return end_again(lock, args)", "return 'unchanged'"),
+        bursts(&[LaggingFailover], 1, &[Released]);
+    heeding_the_log: Lua("Log.has(lock.bucket, Facts.ENDED, args.kind, args.fence)", "false"),
+        bursts(&[Wipe], 1, &[Released]);
+    waiting_on_what_is_absent: Lua("Bucket.paused_for(lock.bucket) > 0 and 'paused' or reply", "reply"),
+        bursts(&[FreezeServer, Wipe], 300, &[Released]);
+    keeping_quiet: Lua("quiet = math.min(", "quiet = 0 * math.min("),
+        bursts(&[SplitBrain], 1, &[Relay, Released, Slow]);
+    awaiting_everyone: Lua("and #silent == 0", ""),
+        bursts(&[FreezeServer, Wipe], 300, &[Long, Released]);
+    remembering_names: Lua("RollCall.add_names(roll, args)", "roll.remembered = true"),
+        bursts(&[FreezeServer, Wipe], 300, &[Long, Released]);
+    needing_one_who_remembers: Lua("roll.remembered and #silent", "#silent"),
+        bursts(&[ReplaceServer, CutServerOff, CutServerOff, RestartEmpty], 300, &[Long, Released]);
+    waiting_to_be_seen: Lua("seen = me.seen,", "seen = true,"),
+        bursts(&[ReplaceServer, CutServerOff, CutServerOff, Wipe], 300, &[Long, Released]);
+    not_ageing_in_an_outage: Lua("math.min(batch.now - roll.signed, SILENCE)", "batch.now - roll.signed"),
+        bursts(&[Restart, FreezeServer, Wipe], 15_000, &[Long, Released]);
+    not_checking_in_after_an_overflow: Lua("args.incomplete and Roll.INCOMPLETE", "false"),
+        overflowing(bursts(&[Wipe], 1, &[Long, Released]));
+    not_overriding_a_later_grant: Lua("if conflict or newest > lease.fence then", "if false then"),
+        bursts(&[Wipe], 1, &[Relay]);
+    putting_back_the_fence: Lua("math.max(bucket.fence, args.fence)", "bucket.fence"),
+        bursts(&[FailoverToSlowClock, Wipe], 300, &[Relay]);
+    dropping_stale_replies: Rust(Rule::DropStaleReplies),
+        bursts(&[Storm, SplitBrain, FreezeServer], 1_000, &[Relay, Released]);
+    retracting_in_place: Rust(Rule::RetractInPlace),
+        confirmed(bursts(&[SplitBrain], 1, &[Released]));
+    signing_before_reporting: Rust(Rule::SignBeforeReporting),
+        bursts(&[ReplaceServer, Wipe], 3_000, &[Long, Released]);
+    following_clock_jumps: Rust(Rule::FollowClockJumps),
+        bursts(&[Failover], 1, &[Long, Job]);
 }

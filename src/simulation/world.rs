@@ -53,18 +53,31 @@ pub struct State {
     pub absences: Vec<Absence>,
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Twist {
+    /// A replica must confirm each grant.
+    pub confirms: bool,
+    /// The first server remembers too little.
+    pub overflows: bool,
+}
+
+impl Twist {
+    pub fn of(seed: u64) -> Self {
+        Self { confirms: seed % 4 == 3, overflows: seed % 7 == 6 }
+    }
+}
+
 pub struct World {
     state: Mutex<State>,
     changed: Notify,
     interpreter: Mutex<Interpreter>,
     pub started: Instant,
     pub min_replicas: usize,
-    /// The first server remembers too little.
     overflows: bool,
 }
 
 impl World {
-    pub async fn start(seed: u64, program: &str) -> Arc<Self> {
+    pub async fn start(twist: Twist, program: &str) -> Arc<Self> {
         let state = State {
             nodes: vec![Node::with(Keyspace::default())],
             primary: 0,
@@ -80,8 +93,8 @@ impl World {
             changed: Notify::new(),
             interpreter: Mutex::new(Interpreter::new(program).unwrap()),
             started: Instant::now(),
-            min_replicas: usize::from(seed % 4 == 3),
-            overflows: seed % 7 == 6,
+            min_replicas: twist.confirms.into(),
+            overflows: twist.overflows,
         });
         if world.overflows {
             world.state().absences.push(Absence { server: 0, span: 0..u64::MAX / 2, forgot: true });

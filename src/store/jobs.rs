@@ -63,7 +63,7 @@ impl Store {
             let is_wanted = job.exists && state.is_none_or(|state| state == job.state);
             Ok(is_wanted.then_some((name, job)))
         };
-        self.page(Index::Jobs(state), prefixes, after, limit, |name| read(name), |_| 1).await
+        self.page(Index::Jobs(state), prefixes, after, limit, read, |_| 1).await
     }
 
     /// As the last signatures found them, in the order of `JobState::ALL`.

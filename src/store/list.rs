@@ -36,14 +36,9 @@ impl Store {
             let lock = self.status(&name, None).await?;
             Ok((lock.holding + lock.waiting > 0).then_some((name, lock)))
         };
-        self.page(
-            Index::Locks,
-            prefixes,
-            after,
-            limit,
-            |name| read(name),
-            |lock| lock.holders.len() + lock.next.len(),
-        )
+        self.page(Index::Locks, prefixes, after, limit, read, |lock| {
+            lock.holders.len() + lock.next.len()
+        })
         .await
     }
 

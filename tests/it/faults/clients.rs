@@ -40,9 +40,38 @@ pub trait Servers: Send + Sync + 'static {
     ) -> impl Future<Output = Option<Reply>> + Send;
 }
 
+/// What a worker does in one turn.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Work {
+    Mutex,
+    /// A short lease that is nearly always held, so that any loss finds one to lose.
+    Slow,
+    /// A lease far longer than the grace.
+    Long,
+    /// Long leases of one lock that follow each other quickly.
+    Relay,
+    /// A long lease of its own, which it goes on asking about after the release.
+    Released,
+    Writer,
+    Reader,
+    Pair,
+    Pool,
+    Job,
+    Own,
+}
+
+use Work::*;
+
+impl Work {
+    pub const MIX: &[Self] = &[
+        Mutex, Slow, Slow, Long, Long, Relay, Released, Writer, Reader, Pair, Pool, Pool, Job, Own,
+    ];
+}
+
 #[derive(Clone, Copy)]
 pub struct Workload {
     pub workers: usize,
+    pub mix: &'static [Work],
     /// Uncontended locks with a client each, whose gaps show how long grants stop.
     pub probes: &'static [&'static str],
     /// The longest rest between two turns.
@@ -156,14 +185,14 @@ impl<S: Servers> Client<S> {
     async fn work(&mut self) {
         let mut terms = json!({"ttl_ms": TTL_MS});
         let (mut hold_ms, mut waits) = (self.random.u64(..5), self.chance(60));
-        let lock = match self.random.u8(..12) {
-            0 => "mutex",
-            1 | 8 => {
-                // Nearly always held, so that any loss finds a lease to lose.
+        let work = *self.random.choice(self.workload.mix).unwrap();
+        let lock = match work {
+            Mutex => "mutex",
+            Slow => {
                 (hold_ms, waits) = (self.random.u64(500..3_000), false);
                 "slow"
             }
-            9 | 10 => {
+            Long => {
                 (hold_ms, waits) = (self.random.u64(500..self.workload.long_hold_ms), false);
                 terms["ttl_ms"] = json!(self.workload.long_ms);
                 if self.chance(30) {
@@ -172,23 +201,32 @@ impl<S: Servers> Client<S> {
                 // The name moves on, because a lease that nobody knows of blocks it for long.
                 &format!("long-{}", self.servers.now() / 2_000 / self.workload.long_hold_ms)
             }
-            2 => "table",
-            11 => {
+            Relay => {
+                (hold_ms, terms["ttl_ms"]) = (self.random.u64(..800), json!(self.workload.long_ms));
+                &format!("relay-{}", self.servers.now() / 5_000_000)
+            }
+            Released => {
+                (hold_ms, terms["ttl_ms"]) =
+                    (self.random.u64(..3_000), json!(self.workload.long_ms));
+                &format!("own-{}", self.token)
+            }
+            Writer => "table",
+            Pair => {
                 // Each lock gets a turn of its own in the history.
                 let mut names = ["mutex", "table", "pair"];
                 self.random.shuffle(&mut names);
                 self.also = Some(Turn { lock: names[1].into(), ..Turn::default() });
                 names[0]
             }
-            3 => {
+            Reader => {
                 (self.turn.max_holders, terms["mode"]) = (Some(usize::MAX), json!("shared"));
                 "table"
             }
-            4 | 5 => {
+            Pool => {
                 (self.turn.max_holders, terms["limit"], hold_ms) = (Some(2), json!(2), 4 * hold_ms);
                 "pool"
             }
-            6 => {
+            Job => {
                 // Some IDs are old, so that a lost done mark is asked about.
                 let tick = self.servers.now() / 1000 / (100 + self.workload.pace_ms);
                 self.turn.once = Some(tick.saturating_sub(self.random.u64(..40)).to_string());
@@ -198,7 +236,7 @@ impl<S: Servers> Client<S> {
                     (json!(self.turn.once), json!(self.turn.remember_ms));
                 "job"
             }
-            _ => &format!("own-{}", self.token),
+            Own => &format!("own-{}", self.token),
         };
         self.turn.lock = lock.into();
 
@@ -208,6 +246,10 @@ impl<S: Servers> Client<S> {
             self.call(forgery, json!({})).await;
         } else if self.acquire(&terms, waits).await {
             self.hold(terms, hold_ms).await;
+            if work == Released {
+                pause(self.random.u64(..6_000)).await;
+                self.call(Action::Renew, json!({})).await;
+            }
         }
     }
 

@@ -18,7 +18,7 @@ use std::{sync::Arc, time::Instant};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
 
 use self::{
-    clients::{Crowd, Servers, Workload},
+    clients::{Crowd, Servers, Work, Workload},
     history::{Absence, Episode, History, Loss},
     kinds::{
         RedisFault::{self, *},
@@ -83,8 +83,14 @@ async fn record(
     let apis = site.servers.iter().map(|server| server.api.clone()).collect();
     let servers = Arc::new(OverHttp { apis, started: Instant::now() });
     let long_hold_ms = 1_000 + grace_ms * 3 / 2;
-    let workload =
-        Workload { workers: 16, probes: PROBES, pace_ms: 100, long_ms: LONG_MS, long_hold_ms };
+    let workload = Workload {
+        workers: 16,
+        mix: Work::MIX,
+        probes: PROBES,
+        pace_ms: 100,
+        long_ms: LONG_MS,
+        long_hold_ms,
+    };
     let crowd = Crowd::start(Arc::clone(&servers), workload, seed);
 
     let mut history = History {
