@@ -17,7 +17,7 @@ use crate::{
     client::{Client, ClientError, Grant, Moment, Wait},
     job::Marks,
     lock::{MAX_LIMIT, MAX_REMEMBER_MS, MIN_TTL_MS, Mode, Name, Note, Owner, Token},
-    wire::{AcquireRequest, Code, Holder, Problem},
+    wire::{AcquireRequest, Code, Holder, Problem, STOPPING},
 };
 
 /// A shorter outage, as when a server is replaced, is not worth a line.
@@ -158,6 +158,7 @@ impl Claim<'_> {
                 }
                 ClientError::Unanswered(why) => {
                     met_outage = true;
+                    outage_began.take_if(|_| why.contains(STOPPING));
                     if outage_began.get_or_insert_with(Moment::now).elapsed() < HICCUP
                         || shown.starts_with("retrying")
                     {

@@ -51,7 +51,7 @@ pub enum ServiceError {
     Store(#[from] StoreError),
     #[error("this server has {0} waiters and watchers, which is its --max-waiters")]
     Full(usize),
-    #[error("this server is stopping")]
+    #[error("{}", crate::wire::STOPPING)]
     Stopping,
     /// Names what a server of release 1 would get wrong.
     #[error("{0} cannot be used while a server of release 1 (version 0.1) shares this Redis")]

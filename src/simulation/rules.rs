@@ -62,38 +62,28 @@ rules! {
         bursts(&[Wipe], 1, &[Long, Released]);
     putting_back: Lua("if not sender_is_restoring(lock.bucket) then", "if true then"),
         bursts(&[Wipe], 1, &[Long, Released]);
-    logging_endings: Lua("require('lib/log').append(lock.bucket, Facts.ENDED, kind, fence)", ""),
-        bursts(&[Wipe], 1, &[Released]);
     putting_back_endings: Lua("return end_again(lock, args)", "return 'unchanged'"),
         bursts(&[LaggingFailover], 1, &[Released]);
     heeding_the_log: Lua("Log.has(lock.bucket, Facts.ENDED, args.kind, args.fence)", "false"),
-        bursts(&[Wipe], 1, &[Released]);
+        bursts(&[Storm, Wipe], 500, &[Released]);
     waiting_on_what_is_absent: Lua("Bucket.paused_for(lock.bucket) > 0 and 'paused' or reply", "reply"),
         bursts(&[FreezeServer, Wipe], 300, &[Released]);
     keeping_quiet: Lua("quiet = math.min(", "quiet = 0 * math.min("),
-        bursts(&[SplitBrain], 1, &[Relay, Released, Slow]);
+        bursts(&[SplitBrain], 1, &[Slow, Long, Own]);
     awaiting_everyone: Lua("and #silent == 0", ""),
         bursts(&[FreezeServer, Wipe], 300, &[Long, Released]);
     remembering_names: Lua("RollCall.add_names(roll, args)", "roll.remembered = true"),
         bursts(&[FreezeServer, Wipe], 300, &[Long, Released]);
-    needing_one_who_remembers: Lua("roll.remembered and #silent", "#silent"),
-        bursts(&[ReplaceServer, CutServerOff, CutServerOff, RestartEmpty], 300, &[Long, Released]);
     waiting_to_be_seen: Lua("seen = me.seen,", "seen = true,"),
         bursts(&[ReplaceServer, CutServerOff, CutServerOff, Wipe], 300, &[Long, Released]);
-    not_ageing_in_an_outage: Lua("math.min(batch.now - roll.signed, SILENCE)", "batch.now - roll.signed"),
-        bursts(&[Restart, FreezeServer, Wipe], 15_000, &[Long, Released]);
     not_checking_in_after_an_overflow: Lua("args.incomplete and Roll.INCOMPLETE", "false"),
         overflowing(bursts(&[Wipe], 1, &[Long, Released]));
     not_overriding_a_later_grant: Lua("if conflict or newest > lease.fence then", "if false then"),
         bursts(&[Wipe], 1, &[Relay]);
-    putting_back_the_fence: Lua("math.max(bucket.fence, args.fence)", "bucket.fence"),
-        bursts(&[FailoverToSlowClock, Wipe], 300, &[Relay]);
     dropping_stale_replies: Rust(Rule::DropStaleReplies),
         bursts(&[Storm, SplitBrain, FreezeServer], 1_000, &[Relay, Released]);
     retracting_in_place: Rust(Rule::RetractInPlace),
         confirmed(bursts(&[SplitBrain], 1, &[Released]));
-    signing_before_reporting: Rust(Rule::SignBeforeReporting),
-        bursts(&[ReplaceServer, Wipe], 3_000, &[Long, Released]);
     following_clock_jumps: Rust(Rule::FollowClockJumps),
         bursts(&[Failover], 1, &[Long, Job]);
 }

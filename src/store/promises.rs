@@ -68,6 +68,7 @@ struct Told {
     line: Vec<(Token, u64)>,
     done: HashMap<OnceId, u64>,
     last_fence: u64,
+    has_runs: bool,
 }
 
 impl Told {
@@ -112,6 +113,7 @@ impl Told {
                 assert_eq!(lease.ttl_ms, claim.ttl_ms);
                 self.leave(&claim.token);
                 self.last_fence = lease.fence;
+                self.has_runs |= claim.once().is_some();
                 let (shared, ends) =
                     (matches!(claim.kind, Kind::Shared { .. }), now + 1 + claim.ttl_ms);
                 self.leases.push(Held {
@@ -320,7 +322,10 @@ impl World {
             let leases = told.leases.iter().map(|lease| lease.ends);
             leases.chain(told.line.iter().map(|place| place.1)).chain(told.done.values().copied())
         });
-        self.set_clock(ends.fold(self.now, u64::max) + 1);
+        // An attempt is remembered from when its lease would have ended.
+        let remembered =
+            if self.told.iter().any(|told| told.has_runs) { 2 * (DAY_MS + 1) } else { 0 };
+        self.set_clock(ends.fold(self.now, u64::max) + remembered + 1);
         assert!(!self.embedded.keys().iter().any(|key| key.contains("lock-")), "No leaks");
         for bucket in 0..BUCKETS {
             self.store.sweep_index(bucket, &mut None).await.unwrap();

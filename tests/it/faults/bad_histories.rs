@@ -80,12 +80,13 @@ fn memory() {
         &|| of([turn([(0, TAKE, lease(1, 100)), (2, DONE, Released), (20, Renew, lease(1, 120))])]),
         &|| of([released.clone(), turn([(20, TAKE, Held(vec![1]))])]),
     ];
-    for history in histories {
+    for (history, came_back) in histories.into_iter().zip([false, true, true]) {
         let lost = || after_a_failover(history());
         assert_eq!(verdict(&lost()), ["Memory"]);
         assert_eq!(verdict(&without(0, true, 6, history())), ["Memory"]);
         assert_eq!(verdict(&without(1, true, 6, lost())), ["Memory"]);
-        assert_eq!(verdict(&without(0, false, 5_000_000, lost())), ["Memory"]);
+        // A release may be put back late, but a lease is never called lost meanwhile.
+        assert_eq!(verdict(&without(0, false, 5_000_000, lost())).is_empty(), came_back);
         assert_eq!(verdict(&without(0, true, 6, lost())), [""; 0]);
         assert_eq!(verdict(&without(0, false, 10_000_000, lost())), [""; 0]);
     }

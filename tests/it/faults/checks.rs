@@ -123,6 +123,7 @@ fn memory(history: &History) -> Verdict {
         releases.get(&(lock, fence)).is_some_and(|(turn, release)| {
             release.received <= call.sent
                 && history.forgotten_at(release) > call.received
+                && !history.is_yet_to_put_back(release, call)
                 && !history.has_latecomer(turn.began()..call.received)
         })
     };

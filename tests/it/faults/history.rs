@@ -157,6 +157,17 @@ impl History {
         losses.filter(forgets).map(|loss| loss.start).min().unwrap_or(u64::MAX)
     }
 
+    /// Whether a loss came between the two calls, and the first's server is still away at the second.
+    pub fn is_yet_to_put_back(&self, first: &Call, second: &Call) -> bool {
+        let is_away = |Absence { server, span, .. }: &Absence| {
+            *server == first.server
+                && span.start <= second.received
+                && second.sent <= span.end + RECONNECTS
+        };
+        self.disturbed(first.sent..second.received, Loss::UnconfirmedWrites)
+            && self.absences.iter().any(is_away)
+    }
+
     /// Whether some server may have put back, in this time, what it did not know had ended.
     pub fn has_latecomer(&self, span: Range<u64>) -> bool {
         let losses = self.losses(Loss::UnconfirmedWrites);
