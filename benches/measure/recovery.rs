@@ -22,7 +22,7 @@ async fn pause_seconds(redis: &mut Redis, server: &Server) -> f64 {
         server.take(&name, json!({"ttl_ms": 100, "wait_ms": 60_000})).await
     };
     eventually("Redis is reached", async || server.get("/v1/locks").await.status == 200).await;
-    futures_util::future::join_all((0..500).map(probe)).await;
+    futures_util::future::join_all((0..2_000).map(probe)).await;
     answered.elapsed().as_secs_f64()
 }
 

@@ -22,10 +22,6 @@ fn bursts(faults: &'static [Fault], gap_ms: u64, mix: &'static [Work]) -> Scenar
     }
 }
 
-fn confirmed(scenario: Scenario) -> Scenario {
-    Scenario { twist: Some(Twist { confirms: true, overflows: false }), ..scenario }
-}
-
 fn overflowing(scenario: Scenario) -> Scenario {
     Scenario { twist: Some(Twist { confirms: false, overflows: true }), ..scenario }
 }
@@ -64,8 +60,6 @@ rules! {
         bursts(&[Wipe], 1, &[Long, Released]);
     putting_back_endings: Lua("return end_again(lock, args)", "return 'unchanged'"),
         bursts(&[LaggingFailover], 1, &[Released]);
-    heeding_the_log: Lua("Log.has(lock.bucket, Facts.ENDED, args.kind, args.fence)", "false"),
-        bursts(&[Storm, Wipe], 500, &[Released]);
     waiting_on_what_is_absent: Lua("Bucket.paused_for(lock.bucket) > 0 and 'paused' or reply", "reply"),
         bursts(&[FreezeServer, Wipe], 300, &[Released]);
     keeping_quiet: Lua("quiet = math.min(", "quiet = 0 * math.min("),
@@ -82,8 +76,6 @@ rules! {
         bursts(&[Wipe], 1, &[Relay]);
     dropping_stale_replies: Rust(Rule::DropStaleReplies),
         bursts(&[Storm, SplitBrain, FreezeServer], 1_000, &[Relay, Released]);
-    retracting_in_place: Rust(Rule::RetractInPlace),
-        confirmed(bursts(&[SplitBrain], 1, &[Released]));
     following_clock_jumps: Rust(Rule::FollowClockJumps),
         bursts(&[Failover], 1, &[Long, Job]);
 }

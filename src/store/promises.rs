@@ -327,6 +327,10 @@ impl World {
             if self.told.iter().any(|told| told.has_runs) { 2 * (DAY_MS + 1) } else { 0 };
         self.set_clock(ends.fold(self.now, u64::max) + remembered + 1);
         assert!(!self.embedded.keys().iter().any(|key| key.contains("lock-")), "No leaks");
+        for lock in 0..LOCKS {
+            let name = format!("lock-{lock}").parse().unwrap();
+            self.store.on_lock(&name, super::op::Drain {}).await.unwrap();
+        }
         for bucket in 0..BUCKETS {
             self.store.sweep_index(bucket, &mut None).await.unwrap();
         }

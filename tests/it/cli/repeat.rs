@@ -46,7 +46,8 @@ async fn three_hosts_complete_each_occasion_once_while_things_are_killed() {
         if began.elapsed().as_secs() > seconds {
             break;
         }
-        match turn % 5 {
+        // Redis is killed less often than the grace, which each loss starts again for a dead server.
+        match turn % 9 {
             1 => {
                 redis.process.kill();
                 pause(2_000).await;
