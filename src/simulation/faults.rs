@@ -139,8 +139,7 @@ fn fail_over(state: &mut State, old_one_runs_on: bool) {
     state.nodes.push(new);
 }
 
-/// The first server is never replaced, and is in touch whenever another starts. What only dead
-/// servers knew of is out of reach.
+/// The first server is never replaced, because what only dead servers knew of is out of reach.
 async fn replace_server(world: &Arc<World>, slot: usize, troubles: &Troubles) {
     if slot == 0 || world.change(|_| troubles.dead.swap(true, SeqCst)) {
         return;
