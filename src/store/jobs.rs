@@ -4,7 +4,6 @@ use futures_util::future::try_join_all;
 
 use super::{
     Page, Result, Store,
-    layout::Keys,
     list::Index,
     op::{self, Cancelled, Operation},
 };
@@ -87,8 +86,7 @@ impl Store {
     }
 
     async fn confirmed<Op: Operation>(&self, name: &Name, operation: Op) -> Result<Op::Reply> {
-        let keys = Keys::All(name.clone());
-        let ran = self.run(self.layout().bucket_of(name), keys, &operation, true).await?;
+        let ran = self.report(name, true, &operation).await?;
         ran.confirmed.map(|()| ran.reply)
     }
 }

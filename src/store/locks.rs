@@ -230,7 +230,7 @@ impl Store {
     }
 
     /// Runs an operation whose reply a client may rely on only once replicas have it.
-    async fn report<Op: Operation>(
+    pub(super) async fn report<Op: Operation>(
         &self,
         name: &Name,
         needs_all: bool,
