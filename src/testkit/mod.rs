@@ -5,7 +5,3 @@ mod layers;
 mod promises;
 mod simulation;
 mod twins;
-
-/// As in the binary.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -26,6 +26,7 @@ enum Step {
     Forget(OnceId),
     Watch,
     Clock(u64),
+    Heartbeat,
     Wipe,
 }
 
@@ -53,6 +54,7 @@ fn step() -> impl Strategy<Value = Step> {
         1 => any::<(bool, bool)>().prop_map(|(only_this_caller, force)| Step::Revoke { only_this_caller, force }),
         1 => id().prop_map(Step::Forget),
         1 => Just(Step::Watch),
+        2 => Just(Step::Heartbeat),
         1 => Just(Step::Wipe),
         4 => prop_oneof![0..3_u64, span()].prop_map(Step::Clock),
     ]
@@ -230,7 +232,7 @@ impl World {
                 alone: true,
                 first_start: false,
                 folder: Default::default(),
-                wall: Arc::new(move || clock.now() as i64),
+                wall: Arc::new(move || clock.now() as i64 + 7),
             },
             min_replicas: 0,
             copy: Some(copy),
@@ -268,6 +270,7 @@ impl World {
         let own = told.position_of(&token);
         match step {
             Step::Clock(ms) => return tokio::time::advance(Duration::from_millis(ms)).await,
+            Step::Heartbeat => return self.twins.ask_for_heartbeats(),
             Step::Wipe => return self.wipe().await,
             Step::Acquire { kind, ttl_ms, stay_ms } => {
                 let claim = Claim {

@@ -3,11 +3,11 @@
 
 use std::{
     future::{pending, ready},
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use futures_util::future::BoxFuture;
-use serde_json::Value;
+use rmp::{Marker, decode, encode};
 use tokio::time::Instant;
 
 use crate::store::{
@@ -16,7 +16,7 @@ use crate::store::{
         Backend, Connection, NodeId, Refused, Replies,
         embedded::{Interpreter, Keyspace},
     },
-    protocol::{Call, MessageSink, Output, Rule, script},
+    protocol::{Call, Gossip, Message, MessageSink, Output, Rule, script},
 };
 
 const START_MS: u64 = 1_800_000_000_000;
@@ -25,13 +25,14 @@ const START_MS: u64 = 1_800_000_000_000;
 pub struct Twins {
     both: Arc<Mutex<[(Interpreter, Keyspace); 2]>>,
     started: Instant,
+    messages: Arc<OnceLock<MessageSink>>,
 }
 
 impl Twins {
     pub fn new() -> Self {
         let twin = |rule| (Interpreter::new(&script::program(rule)).unwrap(), Keyspace::default());
         let both = Arc::new(Mutex::new([None, Some(Rule::TakeShortcuts)].map(twin)));
-        Self { both, started: Instant::now() }
+        Self { both, started: Instant::now(), messages: Arc::default() }
     }
 
     /// In milliseconds. It follows tokio's paused clock.
@@ -47,6 +48,11 @@ impl Twins {
             .for_each(|(_, keyspace)| *keyspace = Keyspace::default());
     }
 
+    /// As another server would. A lone server's own heartbeats always find something due.
+    pub fn ask_for_heartbeats(&self) {
+        self.messages.get().unwrap()(Message::Gossip(Gossip::Look { from: 2 }));
+    }
+
     pub fn keys(&self) -> Vec<String> {
         self.both.lock().unwrap()[0].1.keys()
     }
@@ -57,22 +63,39 @@ impl Twins {
         general.1.advance_to(self.now() as i64 * 1000);
         let results = short.0.run(&mut short.1, call)?;
         for (ours, theirs) in results.iter().zip(general.0.run(&mut general.1, call)?) {
-            // The shortcut packs its numbers at their full width.
             let [ours, theirs] = [ours, &theirs].map(|result| Output::read(result).unwrap());
-            let reply = |output: &Output| rmp_serde::from_slice::<Value>(output.rest).ok();
             assert_eq!((ours.changes, ours.status), (theirs.changes, theirs.status));
-            assert!(
-                ours.rest == theirs.rest
-                    || reply(&ours).is_some_and(|it| Some(it) == reply(&theirs))
-            );
+            assert_eq!(narrowed(ours.rest), narrowed(theirs.rest));
         }
         assert_eq!(short.1, general.1);
         Ok(results)
     }
 }
 
+/// The shortcut packs its numbers and lengths at their full width.
+fn narrowed(mut packed: &[u8]) -> Vec<u8> {
+    let mut narrow = Vec::new();
+    while let Some(&marker) = packed.first() {
+        match Marker::from_u8(marker) {
+            Marker::FixStr(_) | Marker::Str8 | Marker::Str16 | Marker::Str32 => {
+                let length = decode::read_str_len(&mut packed).unwrap() as usize;
+                encode::write_bin(&mut narrow, packed.split_off(..length).unwrap()).unwrap();
+            }
+            Marker::Array16 | Marker::Map16 => narrow.extend(packed.split_off(..3).unwrap()),
+            Marker::FixArray(_)
+            | Marker::FixMap(_)
+            | Marker::Null
+            | Marker::True
+            | Marker::False => narrow.push(*packed.split_off_first().unwrap()),
+            _ => _ = encode::write_sint(&mut narrow, decode::read_int(&mut packed).unwrap()),
+        }
+    }
+    narrow
+}
+
 impl Backend for Twins {
-    fn run(&self, _: MessageSink) -> BoxFuture<'_, ()> {
+    fn run(&self, messages: MessageSink) -> BoxFuture<'_, ()> {
+        self.messages.get_or_init(|| messages);
         Box::pin(pending())
     }
 

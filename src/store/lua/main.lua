@@ -23,7 +23,7 @@ end
 -- It gives a reply, or else a result that is packed already.
 local function run(batch, path, at, key_count, epoch, fence, offset, earliest, latest, name, args)
   local result = Rule.TakeShortcuts
-    and key_count <= Keys.SHORTCUT
+    and (key_count <= Keys.SHORTCUT or path == 'ops/heartbeat')
     and Plain.run(batch, path, at, epoch, fence, offset, earliest, latest, name, args)
   if result then
     return nil, result

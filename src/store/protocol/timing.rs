@@ -12,6 +12,8 @@ macro_rules! timings {
 timings! {
     /// Between one server's heartbeats in a bucket.
     HEARTBEAT = 1_000;
+    /// The first heartbeat after this long, whoever sends it, also tends the bucket.
+    TEND_EVERY = 800;
     /// A server that runs is never silent for this long.
     SILENCE = 2_000;
     /// A server reports nothing this long after it sent its last heartbeat. Its name stays for
@@ -62,6 +64,8 @@ pub const fn ms(length: Duration) -> i64 {
 const _: () = {
     // A server that runs misses a heartbeat before anyone acts on its silence.
     assert!(2 * ms(HEARTBEAT) <= ms(SILENCE) && ms(SILENCE) < ms(FRESH));
+    // A lone server tends with every heartbeat.
+    assert!(ms(TEND_EVERY) + ms(SLACK) < ms(HEARTBEAT));
     // One slow answer from the witnesses does not use up the trust.
     assert!(4 * ms(WITNESS_EVERY) <= ms(TRUST));
     // A member sits out a failed call and the old primary's trust, and is still a witness.

@@ -1,10 +1,11 @@
-//! The part of Redis's `struct` library that the scripts use: big-endian `B`, `H`, `In`, `d`
+//! The part of Redis's `struct` library that the scripts use: big-endian `B`, `H`, `In`, `i8`, `d`
 //! and `cn`, where `c0` takes its length from the number before it.
 
 use mlua::{Error, FromLua, Lua, LuaString, MultiValue, Result, Table, Value};
 
 enum Field {
     Unsigned(usize),
+    Signed,
     Double,
     Text(usize),
 }
@@ -24,6 +25,7 @@ fn fields(format: &[u8]) -> impl Iterator<Item = Result<Field>> {
             (b'B', 0) => Ok(Field::Unsigned(1)),
             (b'H', 0) => Ok(Field::Unsigned(2)),
             (b'I', 1..=8) => Ok(Field::Unsigned(size)),
+            (b'i', 8) => Ok(Field::Signed),
             (b'd', 0) => Ok(Field::Double),
             (b'c', _) => Ok(Field::Text(size)),
             _ => Err(Error::runtime("unsupported struct format")),
@@ -39,6 +41,7 @@ fn pack(lua: &Lua, (format, mut values): (LuaString, MultiValue)) -> Result<LuaS
             Field::Unsigned(size) => {
                 packed.extend(&u64::from_lua(value, lua)?.to_be_bytes()[8 - size..])
             }
+            Field::Signed => packed.extend(i64::from_lua(value, lua)?.to_be_bytes()),
             Field::Double => packed.extend(f64::from_lua(value, lua)?.to_be_bytes()),
             Field::Text(_) => packed.extend(&*LuaString::from_lua(value, lua)?.as_bytes()),
         }
@@ -61,6 +64,7 @@ fn unpack(
     for field in fields(&format.as_bytes()) {
         let value = match field? {
             Field::Unsigned(size) => Value::Number(unsigned(take(size)?) as f64),
+            Field::Signed => Value::Number(unsigned(take(8)?) as i64 as f64),
             Field::Double => Value::Number(f64::from_bits(unsigned(take(8)?))),
             Field::Text(0) => {
                 let size = usize::from_lua(values.pop_back().unwrap_or(Value::Nil), lua)?;

@@ -8,7 +8,7 @@ local Bucket = { FORMAT = 2 }
 -- What any operation may change, what every one reads, and what only heartbeats use.
 local HEAD, BODY, TAIL = '>BdI6dc0', '>BdI6ddc16ddB', '>dddI6I6dI6BBI6'
 local AFTER_HEAD, AFTER_BODY = 24, 65
-Bucket.BODY = BODY
+Bucket.BODY, Bucket.ALL_FIELDS = BODY, BODY .. string.sub(TAIL, 2)
 
 -- The operations of a call take turns with one table, since making one is much of their cost.
 -- stylua: ignore

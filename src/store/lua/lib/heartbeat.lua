@@ -7,9 +7,6 @@ local Survey = require('lib/survey')
 
 local Heartbeat = {}
 
--- A little less than the time between one server's heartbeats.
-local TEND_EVERY = Timing.HEARTBEAT - 200
-
 -- Keys were given their expiry under offsets up to `peak`.
 function Heartbeat.clock_has_expired_keys(bucket)
   local has_returned = not bucket.has_canary and bucket.batch.time_us / 1000 < bucket.canary_at
@@ -60,11 +57,11 @@ end
 function Heartbeat.beat(bucket, args)
   local now, reading, survey = bucket.now, Heartbeat.reading(bucket), nil
   redis.call('ZADD', Bucket.key(bucket, Keys.HEARTBEATS), 'GT', Number.text(now), bucket.batch.id)
-  if args.wall and now >= bucket.vouched + TEND_EVERY and Heartbeat.is_prompt(bucket) then
+  if args.wall and now >= bucket.vouched + Timing.TEND_EVERY and Heartbeat.is_prompt(bucket) then
     bucket.vouched, bucket.skew = now, now - args.wall
     Bucket.changed(bucket)
   end
-  if now >= bucket.tended + TEND_EVERY or not bucket.has_canary then
+  if now >= bucket.tended + Timing.TEND_EVERY or not bucket.has_canary then
     bucket.tended = now
     Bucket.next_fence(bucket)
     renew_canary(bucket)

@@ -1,6 +1,6 @@
--- A shortcut for the commonest work: taking a short lease of a lock that has no record, and
--- releasing one that no other server knows of. It does exactly what main.lua and ops/ would, or
--- changes nothing and returns nil. The property test compares the two.
+-- A shortcut for the commonest work: taking a short lease of a lock that has no record, releasing
+-- one that no other server knows of, and a heartbeat that finds nothing due. It does exactly what
+-- main.lua and ops/ would, or changes nothing and returns nil. The property test compares the two.
 --
 -- Tables and calls are most of an operation's cost, so it makes none that it can do without, and
 -- packs its result in one go.
@@ -9,12 +9,13 @@ local Lease = require('lib/lease')
 local PauseIndex = require('lib/pause_index')
 
 local call, pack, unpack = redis.call, struct.pack, struct.unpack
-local FORMAT, BODY = Bucket.FORMAT, Bucket.BODY
+local FORMAT, BODY, ALL_FIELDS = Bucket.FORMAT, Bucket.BODY, Bucket.ALL_FIELDS
 local ALONE, RECORD, FIRST_FIELDS = Lease.ALONE, Lease.RECORD, Lease.FIRST_FIELDS
 
 -- MessagePack's tags, and the start of each reply.
-local TEXT, WHOLE = 0xda, 0xcf
+local TEXT, WHOLE, SIGNED = 0xda, 0xcf, 0xd3
 local GRANTED, RELEASED = '\129\167Granted\150', '\129\168Released\147'
+local BEAT = '\160\129\164Beat\150\149'
 
 local function acquire(batch, at, stored, fence, index_until, offset, now, name, args)
   local ends, owner = now + 1 + (args.first_ttl or args.ttl), args.owner or ''
@@ -65,11 +66,31 @@ local function release(batch, at, record, position, now, name, args)
   )
 end
 
+local function beat(batch, at, stored, job_counts, now, args)
+  -- stylua: ignore
+  local _, fence, _, log_last, epoch, _, _, offset, _,
+    version, floor, peak, _, vouched, skew, tended, unseen = unpack(ALL_FIELDS, stored)
+  local is_due = now >= tended + Timing.TEND_EVERY
+    or args.wall and now >= vouched + Timing.TEND_EVERY
+  if is_due or unseen == 1 or version ~= args.version or peak - offset > Timing.LINGER / 2 then
+    return nil
+  end
+  call('ZADD', KEYS[at + Keys.HEARTBEATS], 'GT', string.format('%d', now), batch.id)
+  local shown = (batch.time_us - batch.time_us % 1000) / 1000 + offset
+  -- stylua: ignore
+  return pack(
+    '>c0BI8Bi8BI8Bi8BI8BI8BI8BI8BI8BHc0', BEAT,
+    WHOLE, shown, SIGNED, offset, WHOLE, vouched, SIGNED, skew, WHOLE, epoch,
+    WHOLE, now, WHOLE, fence, WHOLE, log_last, WHOLE, floor, TEXT, #job_counts, job_counts
+  )
+end
+
 local Plain = {}
 
 -- Gives the operation's whole result.
 function Plain.run(batch, path, at, seen_epoch, seen_fence, offset, earliest, latest, name, args)
-  local found = call('MGET', KEYS[at], KEYS[at + Keys.CANARY], KEYS[at + Keys.RECORD])
+  local third = KEYS[at + (name and Keys.RECORD or Keys.JOB_COUNTS)]
+  local found = call('MGET', KEYS[at], KEYS[at + Keys.CANARY], third)
   local stored, record = found[1], found[3]
   if not (stored and found[2]) or string.byte(stored) ~= FORMAT then
     return nil
@@ -88,7 +109,9 @@ function Plain.run(batch, path, at, seen_epoch, seen_fence, offset, earliest, la
     now_us = latest * 1000 + 999
   end
   local now = (now_us - now_us % 1000) / 1000
-  if record then
+  if not name then
+    return beat(batch, at, stored, record or '', now, args)
+  elseif record then
     return path == 'ops/release' and release(batch, at, record, fence, now, name, args) or nil
   end
   local is_plain = path == 'ops/acquire'
