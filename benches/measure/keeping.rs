@@ -70,8 +70,10 @@ pub async fn marks() {
     let megabytes = |server: &Server| resident_bytes(&server.process) / 1e6;
     println!("With {count} done marks and their runs, the server has {:.0} MB", megabytes(server));
 
+    let started = Instant::now();
     let new = Server::start(&format!("--redis-url {}", redis.url())).await;
-    let ready = seconds_until(async || new.get("/readyz").await.status == 200).await;
+    seconds_until(async || new.get("/readyz").await.status == 200).await;
+    let ready = started.elapsed().as_secs_f64();
     println!("A new server is ready after {ready:.1} s, and has {:.0} MB", megabytes(&new));
 
     let lease = server.take("held", json!({"ttl_ms": 600_000})).await;

@@ -10,12 +10,16 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
+use tokio::sync::Semaphore;
 
 use super::disk::{Disk, Swap, Visit};
 
 const FILE: &str = "copy.redb";
 const ROWS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("rows");
-const CACHE_BYTES: usize = 24 << 20;
+/// The kernel caches the file too.
+const CACHE_BYTES: usize = 8 << 20;
+/// Every bucket reads at once in a recovery, and each thread that does so keeps a heap of its own.
+const JOBS_AT_ONCE: usize = 2;
 /// Or an eighth of a small disk.
 const RESERVE_BYTES: u64 = 32 << 20;
 
@@ -60,6 +64,7 @@ pub struct Folder {
     /// None after an error, from which redb recovers only by being opened again.
     database: Mutex<Option<Arc<Database>>>,
     lock: File,
+    jobs: Semaphore,
 }
 
 fn io_error(error: impl Into<redb::Error>) -> io::Error {
@@ -82,7 +87,8 @@ impl Folder {
         }
         // A mounted volume may not be this user's to close. The file is.
         let _ = lock.set_permissions(Permissions::from_mode(0o700));
-        let folder = Self { path: path.into(), database: Mutex::default(), lock };
+        let jobs = Semaphore::new(JOBS_AT_ONCE);
+        let folder = Self { path: path.into(), database: Mutex::default(), lock, jobs };
         if !folder.file().try_exists()? {
             folder.create()?;
         }
@@ -174,6 +180,7 @@ impl Disk for Folder {
 
     fn offload(&self, job: Box<dyn FnOnce() + Send>) -> BoxFuture<'_, ()> {
         Box::pin(async {
+            let _turn = self.jobs.acquire().await;
             if let Err(error) = tokio::task::spawn_blocking(job).await
                 && let Ok(panic) = error.try_into_panic()
             {
