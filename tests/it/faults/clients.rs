@@ -19,8 +19,9 @@ pub const KEEP_PLACE_MS: u64 = 2_000;
 pub const ATTEMPTS: usize = 2;
 const WAIT_MS: u64 = 500;
 const TIMEOUT: Duration = Duration::from_millis(1_500);
-/// How long every client has to be granted something, once all faults have healed.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// How long every client has to be granted something, once all faults have healed. It allows for a
+/// pause that a correction of the clock begins again.
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 /// A status and a body.
 pub type Reply = (u16, Value);

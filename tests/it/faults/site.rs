@@ -1,6 +1,9 @@
 //! Three servers and their store.
 
+use tokio::time::timeout;
+
 use super::{
+    clients::PATIENCE,
     kinds::{ServerFault, Setup},
     network,
     store::{LASTS_MS, Store, freeze},
@@ -32,7 +35,7 @@ impl Site {
     pub async fn settle(&self) {
         self.store.settle().await;
         for server in &self.servers {
-            server.ready().await;
+            ready(server).await;
         }
     }
 
@@ -42,12 +45,22 @@ impl Site {
         server.stop().await;
         server.destroy();
         server.restart().await;
-        server.ready().await;
+        ready(server).await;
     }
 
     pub fn server_hosts(&self) -> Vec<Host> {
         self.servers.iter().map(|server| server.host.clone()).collect()
     }
+}
+
+/// One with no copy is not ready until the pause has ended.
+async fn ready(server: &Server) {
+    let is_ready = async {
+        while server.get("/readyz").await.status != 200 {
+            pause(100).await;
+        }
+    };
+    timeout(PATIENCE, is_ready).await.expect("the server becomes ready");
 }
 
 /// Causes the fault, and undoes it.

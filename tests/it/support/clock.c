@@ -1,5 +1,7 @@
 /* Preloaded, it shifts the wall clock by the microseconds in the file CLOCK_OFFSET.
    libfaketime does not get on with Redis's allocator. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -11,18 +13,26 @@
 
 static volatile int64_t *offset;
 
-__attribute__((constructor)) static void map_offset(void) {
+static int ask_the_kernel(clockid_t clock, struct timespec *time) {
+  return syscall(SYS_clock_gettime, clock, time);
+}
+
+/* The allocator reads the clock before libc's can be found. That one is many times faster. */
+static int (*read_clock)(clockid_t, struct timespec *) = ask_the_kernel;
+
+__attribute__((constructor)) static void start(void) {
+  read_clock = dlsym(RTLD_NEXT, "clock_gettime");
   offset = mmap(NULL, sizeof *offset, PROT_READ, MAP_SHARED, open(getenv("CLOCK_OFFSET"), O_RDONLY), 0);
 }
 
 static int64_t now(void) {
   struct timespec real;
-  syscall(SYS_clock_gettime, CLOCK_REALTIME, &real);
+  read_clock(CLOCK_REALTIME, &real);
   return real.tv_sec * 1000000 + real.tv_nsec / 1000 + (offset ? *offset : 0);
 }
 
 int clock_gettime(clockid_t clock, struct timespec *time) {
-  if (clock != CLOCK_REALTIME) return syscall(SYS_clock_gettime, clock, time);
+  if (clock != CLOCK_REALTIME) return read_clock(clock, time);
   int64_t micros = now();
   *time = (struct timespec){micros / 1000000, micros % 1000000 * 1000};
   return 0;
