@@ -124,7 +124,15 @@ impl Clock {
             Some(own) if authority != Authority::Senior && !agree(own, read) => {
                 let is_in_use = reading.epoch > 0 && reading.vouched > 0;
                 let is_set_back = was_set && is_in_use && read.latest < own.earliest;
-                if is_vouched || is_set_back { read } else { own }
+                let floor = reading.vouched.min(own.earliest);
+                if !(is_vouched || is_set_back) {
+                    own
+                } else if read.latest + ms(SLACK) < floor {
+                    // Redis's clock has stepped back since then.
+                    *self.bounds.insert(Bounds { earliest: floor, latest: floor + 1, ..read })
+                } else {
+                    read
+                }
             }
             Some(own) => own,
         };
@@ -161,7 +169,11 @@ impl Clock {
             Anchor { store: reading.vouched, wall: reading.vouched - reading.skew, offset: 0 };
         let is_later = self.anchor.store == 0 || is_credible && stored.store > self.anchor.store;
         let latest = if is_later { stored } else { self.anchor };
-        let (then, by_this_host) = (latest.store, latest.advanced_to(wall));
+        let (then, mut by_this_host) = (latest.store, latest.advanced_to(wall));
+        if self.anchor.store > 0 {
+            // The stored anchor may be from a host whose clock is behind this one's.
+            by_this_host = by_this_host.min(self.anchor.advanced_to(wall).max(then));
+        }
         let at = |time| Bounds { when: read.when, earliest: time, latest: time + 1 };
         if then == 0 {
             read
@@ -224,6 +236,23 @@ mod tests {
         assert!(clock.observe(shows(0, 0, 0), at(0), Authority::Senior));
         assert!(clock.observe(shows(-50, 0, 0), at(300), Authority::Senior));
         assert!(clock.bounds().unwrap().earliest >= START + 295);
+    }
+
+    #[test]
+    fn a_step_back_is_not_taken_for_another_servers_correction() {
+        let reading = Reading { epoch: 1, ..shows(-90_000, -1_800, -3_000) };
+        let by = correction(Authority::Remembered, 1_000, reading);
+        assert!(by.is_some_and(|by| (86_900..=87_000).contains(&by)), "{by:?}");
+    }
+
+    #[test]
+    fn another_hosts_slow_clock_does_not_hide_a_step_from_a_restarted_server() {
+        let (mut clock, now) =
+            (Clock::after(Anchor { store: START, wall: START, offset: 0 }), Instant::now());
+        let reading = Reading { skew: 3_600_000, ..shows(74_000, 0, 1_500) };
+        let at = Exchange { sent: now, received: now, wall: START + 5_000 };
+        assert!(!clock.observe(reading, at, Authority::Remembered));
+        assert_eq!(clock.bounds().unwrap().earliest, START + 5_000);
     }
 
     #[test]
