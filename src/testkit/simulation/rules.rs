@@ -77,6 +77,7 @@ rules! {
     noticing_going_back: NoticeGoingBack, 0, bursts(&[Rewind], 1, &[Long, Released]);
     keeping_a_canary: KeepACanary, 0, bursts(&[ClockGlitch], 1, &[Long, Released]);
     bounding_the_clock: BoundTheClock, 0, bursts(&[ClockNudge(900)], 1, &[Slow]);
+    bounding_a_step_within_the_slack: BoundTheClock, 0, bursts(&[ClockNudge(80)], 1, &[Slow]);
     correcting_the_clock: CorrectTheClock, 0, bursts(&[ClockForward], 1, &[Long, Slow]);
     needing_a_witness_for_trust: TrustNeedsAWitness, 1, short(bursts(&[SplitBrain], 1, &[Slow, Long]));
     dropping_stale_replies: DropStaleReplies, 4,
