@@ -4,6 +4,7 @@ use std::{
     fs,
     io::{PipeWriter, Read, Write},
     net::TcpStream,
+    time::Duration,
 };
 
 use tempfile::TempDir;
@@ -35,6 +36,8 @@ fn java() -> std::process::Command {
 fn mode(port: u16) -> String {
     let mut status = String::new();
     let _ = TcpStream::connect(("127.0.0.1", port)).and_then(|mut stream| {
+        // While it starts, it may take the question and never answer.
+        stream.set_read_timeout(Some(Duration::from_secs(2)))?;
         stream.write_all(b"srvr")?;
         stream.read_to_string(&mut status)
     });
