@@ -163,6 +163,8 @@ pub struct Bucket {
     high: u64,
     forgotten: Forgotten,
     saved_at: Instant,
+    /// The folder has the store's ID and clock, without which a fence could fall after a power cut.
+    pub is_on_disk: bool,
     pub clock: Clock,
     pub membership: Membership,
     pub progress: Progress,
@@ -186,6 +188,7 @@ impl Bucket {
             high,
             forgotten,
             saved_at: now,
+            is_on_disk: origin.is_some(),
             clock: Clock::after(saved.anchor),
             membership: Membership::new(
                 saved.names,
@@ -259,12 +262,17 @@ impl Bucket {
         now < self.fresh_until || !Rule::BeatBeforeReporting.holds()
     }
 
+    pub fn awaits_the_disk(&self) -> bool {
+        self.progress.origin.is_some() && !self.is_on_disk
+    }
+
     /// What to run an operation under. With `for_client`, its reply may also be passed on.
     pub fn stamp(&self, for_client: bool, now: Instant) -> Result<Stamp, Hold> {
         if self.clock.is_in_doubt() && !self.membership.is_senior() {
             return Err(Hold::Others);
         }
-        if !matches!(self.check, Check::Stale | Check::Done) || for_client && !self.is_fresh(now) {
+        let may_report = self.is_fresh(now) && !self.awaits_the_disk();
+        if !matches!(self.check, Check::Stale | Check::Done) || for_client && !may_report {
             return Err(Hold::Unchecked);
         }
         let is_quiet = self.pause().is_some_and(|pause| now < pause.quiet_until);

@@ -166,7 +166,21 @@ impl Recovery {
         if actions.wake_waiters {
             (self.wakes)(Wake::Resumed { bucket });
         }
+        self.save_first(bucket).await?;
         Ok(actions.call_again)
+    }
+
+    /// Later saves are synced lazily. A new folder's first is synced before anything is reported.
+    async fn save_first(&self, bucket: usize) -> Result<()> {
+        if !self.bucket(bucket).awaits_the_disk() {
+            return Ok(());
+        }
+        if let Some(copy) = &self.copy {
+            copy.save(bucket, &self.bucket(bucket).saved());
+            copy.synced(copy.demand()).await?;
+        }
+        self.bucket(bucket).is_on_disk = true;
+        Ok(())
     }
 
     /// Keeps what a reply says beside the matter of recovery.
