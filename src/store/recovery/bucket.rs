@@ -50,6 +50,8 @@ pub struct BucketPause {
 /// Which steps of restoring are done, in their order.
 #[derive(Default)]
 pub struct Restored {
+    /// Redis has another store's data. This server's copy is added to it, and ends nothing there.
+    is_foreign: bool,
     journal: bool,
     migrated: bool,
     donated: Option<u64>,
@@ -486,14 +488,7 @@ impl Bucket {
                     Phase::Restoring(old, done) if !is_new => {
                         Phase::Restoring(BucketPause { since: old.since, ..pause }, done)
                     }
-                    _ => {
-                        let done = Restored {
-                            journal: is_foreign,
-                            rest: is_foreign,
-                            ..Restored::default()
-                        };
-                        Phase::Restoring(pause, done)
-                    }
+                    _ => Phase::Restoring(pause, Restored { is_foreign, ..Restored::default() }),
                 }
             }
             (None, Phase::Serving(late)) if !is_new => Phase::Serving(late),
@@ -548,7 +543,8 @@ impl Bucket {
                 } else if let Some(term) = told.term.filter(|term| done.donated != Some(*term)) {
                     Some(Work::Donate { term, complete, position })
                 } else {
-                    let may = !done.rest && !told.has_donor && position <= complete;
+                    let is_covered = position <= complete || done.is_foreign;
+                    let may = !done.rest && !told.has_donor && is_covered;
                     may.then_some(Work::Rest { complete })
                 }
             }

@@ -194,6 +194,24 @@ async fn endings_beat_a_snapshot_after_a_deploy() {
 }
 
 #[tokio::test]
+async fn a_snapshot_of_an_earlier_store_is_joined_by_what_the_running_servers_reported() {
+    let mut redis = Redis::start("").await;
+    let [mut old] = servers(&redis.url(), "--recovery-grace 1s").await;
+    let earlier = old.take("earlier", long()).await;
+    redis.tell("SAVE");
+    old.stop().await;
+    // Every copy is lost, so the new servers begin another store.
+    redis.tell("FLUSHDB");
+    let [first, second] = servers(&redis.url(), "--recovery-grace 1s").await;
+    answered(async || first.renew(&earlier).await).await.is("lease_lost");
+    let later = Everything::named("later", &first, &second).await;
+
+    redis.restart().await;
+    later.is_known_to(&second).await;
+    answered(async || first.renew(&earlier).await).await.ok();
+}
+
+#[tokio::test]
 async fn a_folder_from_before_the_last_recovery_brings_nothing_back() {
     let redis = Redis::start("").await;
     let [mut stale, mut current] = servers(&redis.url(), "").await;

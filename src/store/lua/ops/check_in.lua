@@ -6,7 +6,7 @@ local Heartbeat = require('lib/heartbeat')
 local Members = require('lib/members')
 local Recovery = require('lib/recovery')
 
--- A server from another store brings nothing with it but its fence.
+-- A server from another store adds what is later than this one's data, but is no donor or witness.
 local function disown(args)
   args.origin, args.names, args.lineage, args.position = nil, '', 0, 0
   args.is_member, args.is_senior = false, false
