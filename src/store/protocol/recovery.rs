@@ -65,6 +65,8 @@ operations! {
         alone: bool,
         first_start: bool,
         min_pause: u64,
+        /// How long it has known of this epoch's pause, by its own clock.
+        paused_for: u64,
         /// When the short leases that it has forgotten end.
         horizon: u64,
         /// What it has done in this epoch. `donated` is the term in which it was the donor.

@@ -373,6 +373,7 @@ impl Bucket {
             alone: options.alone,
             first_start: options.first_start && progress.origin.is_none(),
             min_pause: options.min_pause.as_millis() as u64,
+            paused_for: self.pause().map_or(0, |pause| ms(now - pause.since) as u64),
             horizon: self.horizon(now).unwrap_or(0),
             migrated,
             donated,

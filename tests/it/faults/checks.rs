@@ -63,8 +63,11 @@ fn fence(history: &History) -> Verdict {
         // In fence order, no grant may be known before one with a lower fence was asked for.
         let mut asked_last: Option<&Turn> = None;
         for (at, (fence, call, turn)) in grants.iter().enumerate() {
-            let repeated =
-                at > 0 && grants[at - 1].0 == *fence && !std::ptr::eq(grants[at - 1].2, *turn);
+            let repeated = grants[..at].last().is_some_and(|(same, earlier, other)| {
+                same == fence
+                    && !std::ptr::eq(*other, *turn)
+                    && history.last_copy_lost_at(earlier) > call.received
+            });
             if repeated
                 || *fence >= 1 << 53
                 || asked_last.is_some_and(|lower| {

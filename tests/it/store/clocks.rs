@@ -64,6 +64,24 @@ async fn a_step_back_lengthens_no_pause() {
 }
 
 #[tokio::test]
+async fn a_step_forward_shortens_no_pause_for_a_new_server_that_comes_after_it() {
+    let redis = Redis::with_own_clock().await;
+    let [mut doomed] = servers(&redis.url(), "--recovery-grace 8s").await;
+    let deadline = Instant::now() + Duration::from_secs(8);
+    doomed.take("job", json!({"ttl_ms": 8_000})).await;
+    doomed.process.kill();
+    redis.tell("FLUSHALL");
+    let flags = format!("--redis-url {} --recovery-grace 8s", redis.url());
+    let mut began_the_pause = Server::start(&flags).await;
+    assert_eq!(began_the_pause.acquire("job", json!({})).await.status, 503);
+    began_the_pause.process.kill();
+    redis.clock().step(HOUR_MS);
+    let new = Server::start(&flags).await;
+    ask_for(&new, "job").await.ok();
+    assert!(Instant::now() > deadline);
+}
+
+#[tokio::test]
 async fn a_fence_rises_after_the_clock_is_set_right_a_deploy_and_a_wipe() {
     let redis = Redis::start(&format!("{}{HOUR_MS}", redis::OWN_CLOCK)).await;
     let [mut old] = servers(&redis.url(), "").await;

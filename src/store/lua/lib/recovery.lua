@@ -142,6 +142,10 @@ function Recovery.decide(bucket, members, args)
     resumes_at = args.alone and recovery.horizon or math.min(resumes_at, recovery.horizon)
   end
   resumes_at = math.max(resumes_at, args.min_pause > 0 and earliest or 0)
+  -- A server with no past cannot tell whether the clock has stepped, so it times the pause itself.
+  if now >= resumes_at and not args.origin then
+    now = math.min(now, recovery.noticed + (args.epoch == bucket.epoch and args.paused_for or 0))
+  end
   if now >= resumes_at and not is_busy then
     return finish(bucket, members)
   end
