@@ -31,7 +31,7 @@ timings! {
     FIRST_START = 2_000;
     /// How long another machine has to confirm something lasting.
     CONFIRM_WITHIN = 1_000;
-    /// How far a reading may be from a guess at the store's clock, and still be taken as it is.
+    /// The store's clock may fall this far behind a server's before that is corrected.
     SLACK = 100;
     /// A check-in that seems to have been on its way for longer than this is refused, because
     /// Redis's clock may have stepped forward.

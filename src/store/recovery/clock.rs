@@ -103,8 +103,8 @@ impl Clock {
         let is_credible = is_same_epoch && reading.vouched != self.vouched
             || reading.vouched <= self.anchor.advanced_to(at.wall) + ms(SILENCE);
         let bounds = self.bounds.map(|bounds| bounds.at(at.received));
-        self.defers =
-            bounds.is_some_and(|own| read.latest < own.earliest) && self.others_went_on(reading);
+        self.defers = bounds.is_some_and(|own| read.latest + ms(SLACK) < own.earliest)
+            && self.others_went_on(reading);
         let has_waited = self.wrong.is_some_and(|(since, _)| at.received >= since + SILENCE);
         let expected = match bounds {
             _ if !Rule::CorrectTheClock.holds() => read,
@@ -149,7 +149,7 @@ impl Clock {
             return false;
         }
         let earliest = read.earliest.max(expected.earliest);
-        // A slow reading may hide that the clock is behind, and another server may yet set it right.
+        // It does not follow a clock that is a little behind, which another server may yet set right.
         let latest = read.latest.min(expected.latest).max(earliest + 1);
         let bounds = Bounds { earliest, latest, ..read };
         (self.bounds, self.wrong, self.agreed_offset) = (Some(bounds), None, reading.offset);
@@ -187,10 +187,10 @@ impl Clock {
     }
 }
 
-/// Even a clock that is only a little behind must be settled, or a new server would grant by it
-/// while the others kept their own time.
+/// A clock that is a little behind is left alone. Each correction loses up to a round trip, so
+/// without that slack, servers on a slow link would correct each other's corrections.
 fn agree(expected: Bounds, read: Bounds) -> bool {
-    read.earliest <= expected.latest && read.latest >= expected.earliest
+    read.earliest <= expected.latest && read.latest + ms(SLACK) >= expected.earliest
 }
 
 #[cfg(test)]
@@ -231,17 +231,11 @@ mod tests {
     }
 
     #[test]
-    fn a_small_step_back_is_corrected() {
-        let by = correction(Authority::Senior, 1_000, shows(950, 0, 500));
-        assert!(by.is_some_and(|by| (40..=50).contains(&by)), "{by:?}");
-    }
-
-    #[test]
     fn a_slow_reading_of_a_clock_that_is_behind_does_not_lower_the_bounds() {
         let (mut clock, now) = (Clock::default(), Instant::now());
         let at = |ms| Exchange { sent: now, received: now + Duration::from_millis(ms), wall: 0 };
         assert!(clock.observe(shows(0, 0, 0), at(0), Authority::Senior));
-        assert!(clock.observe(shows(10, 0, 0), at(300), Authority::Senior));
+        assert!(clock.observe(shows(-50, 0, 0), at(300), Authority::Senior));
         assert!(clock.bounds().unwrap().earliest >= START + 295);
     }
 
