@@ -165,7 +165,7 @@ pub struct Bucket {
     high: u64,
     forgotten: Forgotten,
     saved_at: Instant,
-    /// The folder has the store's ID and clock, without which a fence could fall after a power cut.
+    /// The folder has this epoch's fence and clock, without which a power cut could repeat a fence.
     pub is_on_disk: bool,
     pub clock: Clock,
     pub membership: Membership,
@@ -494,7 +494,7 @@ impl Bucket {
             }
             (None, Phase::Serving(late)) if !is_new => Phase::Serving(late),
             (None, before) => {
-                actions.save = true;
+                (actions.save, self.is_on_disk) = (true, false);
                 let has_missed_it = is_new || matches!(before, Phase::Restoring(..)) && !restored;
                 self.resume(&reply, has_missed_it || is_foreign, was_senior || is_foreign)
             }

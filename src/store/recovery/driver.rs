@@ -170,7 +170,7 @@ impl Recovery {
         Ok(actions.call_again)
     }
 
-    /// Later saves are synced lazily. A new folder's first is synced before anything is reported.
+    /// Most saves are synced lazily. The first after a pause or a start is synced before any report.
     async fn save_first(&self, bucket: usize) -> Result<()> {
         if !self.bucket(bucket).awaits_the_disk() {
             return Ok(());
