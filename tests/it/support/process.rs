@@ -119,8 +119,20 @@ impl Process {
         Pid::from_raw(self.child.id() as i32)
     }
 
+    /// After `SIGSTOP`, threads run on until one of them takes it, so this waits for them all.
     pub fn signal(&self, signal: Signal) {
         kill(self.id(), signal).unwrap();
+        let is_running = |thread: fs::DirEntry| {
+            let status = fs::read_to_string(thread.path().join("status")).unwrap_or_default();
+            ["State:\tR", "State:\tS", "State:\tD"].iter().any(|state| status.contains(state))
+        };
+        let threads = || fs::read_dir(format!("/proc/{}/task", self.id())).into_iter().flatten();
+        for _ in 0..2_000 {
+            if signal != Signal::SIGSTOP || !threads().flatten().any(is_running) {
+                break;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
     }
 
     pub fn kill(&mut self) {
