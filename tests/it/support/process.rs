@@ -119,6 +119,10 @@ impl Process {
         Pid::from_raw(self.child.id() as i32)
     }
 
+    fn entries(&self, folder: &str) -> impl Iterator<Item = fs::DirEntry> {
+        fs::read_dir(format!("/proc/{}/{folder}", self.id())).unwrap().flatten()
+    }
+
     /// After `SIGSTOP`, threads run on until one of them takes it, so this waits for them all.
     pub fn signal(&self, signal: Signal) {
         kill(self.id(), signal).unwrap();
@@ -126,11 +130,9 @@ impl Process {
             let status = fs::read_to_string(thread.path().join("status")).unwrap_or_default();
             ["State:\tR", "State:\tS", "State:\tD"].iter().any(|state| status.contains(state))
         };
-        let threads = || fs::read_dir(format!("/proc/{}/task", self.id())).into_iter().flatten();
-        for _ in 0..2_000 {
-            if signal != Signal::SIGSTOP || !threads().flatten().any(is_running) {
-                break;
-            }
+        let sent = std::time::Instant::now();
+        while signal == Signal::SIGSTOP && self.entries("task").any(is_running) {
+            assert!(sent.elapsed() < super::PATIENCE, "the process does not stop");
             std::thread::sleep(std::time::Duration::from_millis(1));
         }
     }
@@ -146,11 +148,9 @@ impl Process {
     }
 
     pub fn threads_and_sockets(&self) -> (usize, usize) {
-        let entries =
-            |folder| fs::read_dir(format!("/proc/{}/{folder}", self.id())).unwrap().flatten();
-        let targets = entries("fd").filter_map(|entry| fs::read_link(entry.path()).ok());
+        let targets = self.entries("fd").filter_map(|entry| fs::read_link(entry.path()).ok());
         (
-            entries("task").count(),
+            self.entries("task").count(),
             targets.filter(|it| it.to_string_lossy().starts_with("socket:")).count(),
         )
     }
