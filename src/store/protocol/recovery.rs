@@ -151,6 +151,8 @@ pub struct Reading {
     pub skew: i64,
     /// 0 if the bucket is missing, or on another primary than its epoch began on.
     pub epoch: u64,
+    /// Of the list of members. It rises whenever a server starts.
+    pub version: u64,
 }
 
 #[derive(Debug, Deserialize)]

@@ -17,6 +17,10 @@ words! {
         BoundTheClock,
         /// Servers take a step of Redis's clock out of the store's.
         CorrectTheClock,
+        /// Even a small one, or a server that starts later would be behind the others.
+        CorrectASmallStepBack,
+        /// The clock is not set forward if a server has started since it was last found right.
+        DeferToAStartedServer,
         /// Only a witness that answers renews the trust in a primary.
         TrustNeedsAWitness,
         /// A reply from a node that is no longer the primary is dropped.
@@ -49,6 +53,10 @@ words! {
         SyncBeforeReporting,
         /// And on one more machine.
         ShareBeforeReporting,
+        /// Which confirms it only once it is on its own disk.
+        SyncBeforeConfirming,
+        /// A fence far above the one on disk is not reported.
+        SyncAFenceThatJumps,
         /// Every server copies the log.
         FollowTheLog,
         /// An ending that another server may need goes into the log.

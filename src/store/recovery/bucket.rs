@@ -131,7 +131,7 @@ pub enum Hold {
 pub struct Saved {
     /// 0 during a pause.
     epoch: u64,
-    high: u64,
+    pub high: u64,
     pub origin: Option<u64>,
     lineage: u64,
     pub position: u64,
@@ -165,8 +165,8 @@ pub struct Bucket {
     high: u64,
     forgotten: Forgotten,
     saved_at: Instant,
-    /// The folder has this epoch's fence and clock, without which a power cut could repeat a fence.
-    pub is_on_disk: bool,
+    /// The highest that a restart would find.
+    pub high_on_disk: u64,
     pub clock: Clock,
     pub membership: Membership,
     pub progress: Progress,
@@ -190,7 +190,7 @@ impl Bucket {
             high,
             forgotten,
             saved_at: now,
-            is_on_disk: origin.is_some(),
+            high_on_disk: 0,
             clock: Clock::after(saved.anchor),
             membership: Membership::new(
                 saved.names,
@@ -260,12 +260,21 @@ impl Bucket {
         }
     }
 
-    pub fn is_fresh(&self, now: Instant) -> bool {
-        now < self.fresh_until || !Rule::BeatBeforeReporting.holds()
+    pub fn may_report(&self, now: Instant) -> bool {
+        (now < self.fresh_until || !Rule::BeatBeforeReporting.holds()) && !self.awaits_the_disk()
     }
 
+    /// After a crash it adds `FENCE_STEP` to the fence on its disk, which must pass all it reported.
     pub fn awaits_the_disk(&self) -> bool {
-        self.progress.origin.is_some() && !self.is_on_disk
+        self.progress.origin.is_some()
+            && self.high > self.high_on_disk + FENCE_STEP / 2
+            && Rule::SyncAFenceThatJumps.holds()
+    }
+
+    /// Where the clock has passed the counter, it shows how far any server may have got.
+    pub fn is_ahead_of_the_clock(&self, now: Instant) -> bool {
+        let latest = self.clock.bounds().map_or(0, |clock| clock.at(now).latest);
+        self.high > (latest + ms(HEARTBEAT)) as u64 * 1_000
     }
 
     /// What to run an operation under. With `for_client`, its reply may also be passed on.
@@ -273,8 +282,8 @@ impl Bucket {
         if self.clock.is_in_doubt() && !self.membership.is_senior() {
             return Err(Hold::Others);
         }
-        let may_report = self.is_fresh(now) && !self.awaits_the_disk();
-        if !matches!(self.check, Check::Stale | Check::Done) || for_client && !may_report {
+        if !matches!(self.check, Check::Stale | Check::Done) || for_client && !self.may_report(now)
+        {
             return Err(Hold::Unchecked);
         }
         let is_quiet = self.pause().is_some_and(|pause| now < pause.quiet_until);
@@ -346,9 +355,8 @@ impl Bucket {
             Phase::Restoring(_, done) => (done.migrated, done.donated, done.journal && done.rest),
             phase => (false, None, matches!(phase, Phase::CheckedIn(_))),
         };
-        // Where the clock has passed the counter, it shows how far the others may have got.
-        let is_ahead = self.high > (clock.at(now).latest + ms(HEARTBEAT)) as u64 * 1_000;
-        let is_unsure = is_ahead || self.horizon(now).is_some() && !membership.is_senior();
+        let has_crashed = self.forgotten != Forgotten::Nothing && !membership.is_senior();
+        let is_unsure = has_crashed || self.is_ahead_of_the_clock(now);
         let check_in = CheckIn {
             version,
             caught_up_at,
@@ -494,7 +502,7 @@ impl Bucket {
             }
             (None, Phase::Serving(late)) if !is_new => Phase::Serving(late),
             (None, before) => {
-                (actions.save, self.is_on_disk) = (true, false);
+                actions.save = true;
                 let has_missed_it = is_new || matches!(before, Phase::Restoring(..)) && !restored;
                 self.resume(&reply, has_missed_it || is_foreign, was_senior || is_foreign)
             }
@@ -513,7 +521,10 @@ impl Bucket {
         let was_the_last = progress.lineage == reply.previous;
         progress.completed = reply.completed;
         if !has_missed_it {
-            progress.lineage = if was_the_last { reply.completed } else { progress.lineage };
+            // With no lineage it has never had a copy, and a migration has given it none.
+            if was_the_last && progress.lineage > 0 {
+                progress.lineage = reply.completed;
+            }
             return Phase::Serving(None);
         } else if is_foreign {
             (progress.lineage, progress.position) = (0, 0);

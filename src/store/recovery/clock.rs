@@ -54,8 +54,9 @@ pub struct Clock {
     pub is_unanchored: bool,
     /// Since when the store's clock has been out of bounds, and what would set it right.
     wrong: Option<(Instant, i64)>,
-    /// The offset when it was last within bounds.
+    /// The offset and the version of the list of members when it was last within bounds.
     agreed_offset: i64,
+    agreed_version: u64,
     /// It is behind, but others may have granted by it, so it must not be set forward.
     defers: bool,
 }
@@ -103,8 +104,15 @@ impl Clock {
         let is_credible = is_same_epoch && reading.vouched != self.vouched
             || reading.vouched <= self.anchor.advanced_to(at.wall) + ms(SILENCE);
         let bounds = self.bounds.map(|bounds| bounds.at(at.received));
-        self.defers = bounds.is_some_and(|own| read.latest + ms(SLACK) < own.earliest)
-            && self.others_went_on(reading);
+        // A correction loses up to a round trip. If that were corrected too, there would be no end.
+        let slack = if reading.offset == self.agreed_offset && Rule::CorrectASmallStepBack.holds() {
+            0
+        } else {
+            ms(SLACK)
+        };
+        let is_behind = |expected: Bounds| read.latest + slack < expected.earliest;
+        let agrees = |expected: Bounds| read.earliest <= expected.latest && !is_behind(expected);
+        self.defers = bounds.is_some_and(is_behind) && self.others_went_on(reading);
         let has_waited = self.wrong.is_some_and(|(since, _)| at.received >= since + SILENCE);
         let expected = match bounds {
             _ if !Rule::CorrectTheClock.holds() => read,
@@ -121,7 +129,7 @@ impl Clock {
             {
                 read
             }
-            Some(own) if authority != Authority::Senior && !agree(own, read) => {
+            Some(own) if authority != Authority::Senior && !agrees(own) => {
                 let is_in_use = reading.epoch > 0 && reading.vouched > 0;
                 let is_set_back = was_set && is_in_use && read.latest < own.earliest;
                 let floor = reading.vouched.min(own.earliest);
@@ -139,7 +147,7 @@ impl Clock {
         (self.vouched, self.epoch) = (reading.vouched, reading.epoch);
         (self.anchor.offset, self.shown) = (reading.offset, reading.shown);
         self.is_unanchored = reading.vouched == 0;
-        if !agree(expected, read) {
+        if !agrees(expected) {
             // Of the corrections that fit, this one leaves the clock lowest, which ends no lease early.
             let since = self.wrong.map_or(at.received, |(since, _)| since);
             let right =
@@ -148,19 +156,23 @@ impl Clock {
             self.bounds = Some(self.bounds.unwrap_or(expected));
             return false;
         }
-        let earliest = read.earliest.max(expected.earliest);
-        // It does not follow a clock that is a little behind, which another server may yet set right.
+        // Every server follows a correction, since none can act under the old offset.
+        let is_corrected = reading.offset != self.agreed_offset;
+        let earliest = read.earliest.max(if is_corrected { 0 } else { expected.earliest });
         let latest = read.latest.min(expected.latest).max(earliest + 1);
         let bounds = Bounds { earliest, latest, ..read };
-        (self.bounds, self.wrong, self.agreed_offset) = (Some(bounds), None, reading.offset);
+        (self.bounds, self.wrong) = (Some(bounds), None);
+        (self.agreed_offset, self.agreed_version) = (reading.offset, reading.version);
         (self.anchor.store, self.anchor.wall) = (bounds.earliest, at.wall);
         true
     }
 
-    /// Whether another server has vouched for the clock since this one last agreed with it.
+    /// Whether another server has vouched for the clock, or has started and so taken it as it is,
+    /// since this one last agreed with it.
     fn others_went_on(&self, reading: Reading) -> bool {
         let unseen = if reading.offset == self.agreed_offset { ms(SILENCE) } else { 0 };
         reading.vouched > self.anchor.store + unseen
+            || reading.version > self.agreed_version && Rule::DeferToAStartedServer.holds()
     }
 
     /// As much time has passed since the latest anchor as the lesser of the two clocks says.
@@ -187,12 +199,6 @@ impl Clock {
     }
 }
 
-/// A clock that is a little behind is left alone. Each correction loses up to a round trip, so
-/// without that slack, servers on a slow link would correct each other's corrections.
-fn agree(expected: Bounds, read: Bounds) -> bool {
-    read.earliest <= expected.latest && read.latest + ms(SLACK) >= expected.earliest
-}
-
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
@@ -216,7 +222,14 @@ mod tests {
     }
 
     fn shows(time: i64, offset: i64, vouched: i64) -> Reading {
-        Reading { shown: START + time, offset, vouched: START + vouched, skew: 0, epoch: 0 }
+        Reading {
+            shown: START + time,
+            offset,
+            vouched: START + vouched,
+            skew: 0,
+            epoch: 0,
+            version: 0,
+        }
     }
 
     #[test]
@@ -231,11 +244,11 @@ mod tests {
     }
 
     #[test]
-    fn a_slow_reading_of_a_clock_that_is_behind_does_not_lower_the_bounds() {
+    fn a_slow_reading_does_not_lower_the_bounds() {
         let (mut clock, now) = (Clock::default(), Instant::now());
         let at = |ms| Exchange { sent: now, received: now + Duration::from_millis(ms), wall: 0 };
         assert!(clock.observe(shows(0, 0, 0), at(0), Authority::Senior));
-        assert!(clock.observe(shows(-50, 0, 0), at(300), Authority::Senior));
+        assert!(clock.observe(shows(20, 0, 0), at(300), Authority::Senior));
         assert!(clock.bounds().unwrap().earliest >= START + 295);
     }
 

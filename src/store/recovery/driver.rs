@@ -166,20 +166,30 @@ impl Recovery {
         if actions.wake_waiters {
             (self.wakes)(Wake::Resumed { bucket });
         }
-        self.save_first(bucket).await?;
+        self.sync_fence(bucket).await?;
         Ok(actions.call_again)
     }
 
-    /// Most saves are synced lazily. The first after a pause or a start is synced before any report.
-    async fn save_first(&self, bucket: usize) -> Result<()> {
-        if !self.bucket(bucket).awaits_the_disk() {
-            return Ok(());
+    /// Saves are synced lazily, which is too late for a new folder, or a fence that has jumped.
+    async fn sync_fence(&self, bucket: usize) -> Result<()> {
+        let (high, copy) = {
+            let mut state = self.bucket(bucket);
+            let synced = self.copy.as_ref().map_or(1 << 53, |copy| copy.synced_high(bucket));
+            state.high_on_disk = state.high_on_disk.max(synced);
+            let Some(copy) = self.copy.as_ref().filter(|_| state.awaits_the_disk()) else {
+                return Ok(());
+            };
+            let saved = state.saved();
+            copy.save(bucket, &saved);
+            (saved.high, copy)
+        };
+        let synced = copy.synced(copy.demand()).await;
+        let mut state = self.bucket(bucket);
+        // On a full disk short leases go on, as long as the clock would make up for the fence.
+        if state.is_ahead_of_the_clock(Instant::now()) {
+            synced?;
         }
-        if let Some(copy) = &self.copy {
-            copy.save(bucket, &self.bucket(bucket).saved());
-            copy.synced(copy.demand()).await?;
-        }
-        self.bucket(bucket).is_on_disk = true;
+        state.high_on_disk = high;
         Ok(())
     }
 

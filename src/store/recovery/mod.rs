@@ -252,7 +252,7 @@ impl Recovery {
     pub async fn may_report(&self, bucket: usize, epoch: u64, until: Instant) -> Result<()> {
         {
             let state = self.bucket(bucket);
-            if state.is_fresh(Instant::now()) && state.membership.is_member() {
+            if state.may_report(Instant::now()) && state.membership.is_member() {
                 return Ok(());
             }
         }

@@ -19,7 +19,7 @@ use tokio::{
 use super::{Recovery, bucket::Phase};
 use crate::store::{
     batch::Terms,
-    protocol::{Change, Gossip, Keys, Publish, Request, Stamp, timing::CONFIRM_WITHIN},
+    protocol::{Change, Gossip, Keys, Publish, Request, Rule, Stamp, timing::CONFIRM_WITHIN},
 };
 
 /// The server that answered last is asked alone for this long, so that most changes cost one answer.
@@ -45,6 +45,7 @@ struct Outbox {
 pub struct Sharing {
     outbox: Mutex<Outbox>,
     has_mail: Notify,
+    has_kept: Notify,
     has_news: Notify,
     waiting: Mutex<HashMap<u64, oneshot::Sender<()>>>,
     last_to_answer: AtomicU64,
@@ -129,7 +130,7 @@ impl Recovery {
                 let tickets = kept.iter().map(|(ticket, ..)| *ticket).collect();
                 let answer = (*bucket, Gossip::Kept { from: me, to: from, tickets });
                 sharing.outbox.lock().unwrap().answers.push(answer);
-                sharing.has_mail.notify_one();
+                sharing.has_kept.notify_one();
             }
             Gossip::Kept { from, to, tickets } if to == me => {
                 let mut waiting = sharing.waiting.lock().unwrap();
@@ -169,15 +170,18 @@ impl Recovery {
         let _ = self.batcher.run(request, Terms::default()).await;
     }
 
+    async fn publish_all(&self, messages: Vec<(usize, Gossip)>) {
+        let all = messages.into_iter().map(|(bucket, gossip)| self.publish(bucket, gossip));
+        let _ = timeout(ONE_AT_FIRST * 2, join_all(all)).await;
+    }
+
     pub(super) async fn gossip_forever(&self) {
         let (sharing, from) = (&self.sharing, self.options.server);
         let mail = async {
             loop {
                 sharing.has_mail.notified().await;
-                let (parcels, mut messages) = {
-                    let mut outbox = sharing.outbox.lock().unwrap();
-                    (std::mem::take(&mut outbox.parcels), std::mem::take(&mut outbox.answers))
-                };
+                let parcels = std::mem::take(&mut sharing.outbox.lock().unwrap().parcels);
+                let mut messages = Vec::new();
                 let one = Some(sharing.last_to_answer.load(Relaxed)).filter(|id| *id > 0);
                 for (parcels, to) in parcels.iter().zip([one, None]) {
                     let keep = |some: &[Parcel]| {
@@ -185,8 +189,16 @@ impl Recovery {
                     };
                     messages.extend(parcels.chunks(PARCELS_AT_ONCE).map(keep));
                 }
-                let all = messages.into_iter().map(|(bucket, gossip)| self.publish(bucket, gossip));
-                let _ = timeout(ONE_AT_FIRST * 2, join_all(all)).await;
+                self.publish_all(messages).await;
+            }
+        };
+        let answers = async {
+            while let Some(copy) = &self.copy {
+                sharing.has_kept.notified().await;
+                let answers = std::mem::take(&mut sharing.outbox.lock().unwrap().answers);
+                if !Rule::SyncBeforeConfirming.holds() || copy.synced(copy.demand()).await.is_ok() {
+                    self.publish_all(answers).await;
+                }
             }
         };
         let news = async {
@@ -200,6 +212,6 @@ impl Recovery {
                 sleep(4 * LOOK_AFTER).await;
             }
         };
-        tokio::join!(biased; mail, news);
+        tokio::join!(biased; mail, answers, news);
     }
 }

@@ -16,10 +16,8 @@ mod servers;
 mod world;
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::SeqCst},
-    },
+    ops::Range,
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -97,7 +95,7 @@ impl Schedule<'_> {
     }
 }
 
-async fn wait(range_ms: std::ops::Range<u64>) {
+async fn wait(range_ms: Range<u64>) {
     sleep(Duration::from_millis(fastrand::u64(range_ms))).await;
 }
 
@@ -120,30 +118,37 @@ fn simulate(seed: u64, scenario: Scenario) -> History {
 /// A seed, the promise that it breaks, and the evidence.
 type Broken = (u64, &'static str, String);
 
-/// How many faults there were, how many reports, and how many of those lost every copy. Or else
-/// the first seed that breaks a promise.
-fn search(scenario: Scenario, seeds: std::ops::Range<u64>) -> Result<[u64; 3], Broken> {
-    let (next, counts) = (AtomicU64::new(seeds.start), [0; 3].map(AtomicU64::new));
+#[derive(Debug, Default)]
+struct Found {
+    faults: usize,
+    reports: usize,
+    /// Reports that may have lost every copy.
+    lost: usize,
+    broken: Vec<Broken>,
+}
+
+/// Tries the seeds on every core, until `enough` of them have broken a promise.
+fn search(scenario: Scenario, seeds: Range<u64>, enough: usize) -> Found {
+    let (seeds, found) = (Mutex::new(seeds), Mutex::new(Found::default()));
+    let next =
+        || seeds.lock().unwrap().next().filter(|_| found.lock().unwrap().broken.len() < enough);
     let explore = || {
-        let seeds = std::iter::repeat_with(|| next.fetch_add(1, SeqCst))
-            .take_while(|seed| *seed < seeds.end);
-        let found = seeds.filter_map(|seed| {
+        while let Some(seed) = next() {
             let history = simulate(seed, scenario);
-            let (reports, lost) = history.count_reports();
-            for (count, more) in counts.iter().zip([history.episodes.len(), reports, lost]) {
-                count.fetch_add(more as u64, SeqCst);
+            let ((reports, lost), broken) = (history.count_reports(), checks::broken(&history));
+            let mut found = found.lock().unwrap();
+            found.faults += history.episodes.len();
+            found.reports += reports;
+            found.lost += lost;
+            if let Some((promise, evidence)) = broken.into_iter().next() {
+                println!("seed {seed} breaks {promise}");
+                found.broken.push((seed, promise, evidence));
             }
-            let (promise, evidence) = checks::broken(&history).into_iter().next()?;
-            Some((seed, promise, evidence))
-        });
-        found.take(1).inspect(|_| next.store(u64::MAX / 2, SeqCst)).next()
+        }
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let broken = std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..cores).map(|_| scope.spawn(explore)).collect();
-        threads.into_iter().filter_map(|thread| thread.join().unwrap()).min()
-    });
-    broken.map_or(Ok(counts.map(AtomicU64::into_inner)), Err)
+    std::thread::scope(|scope| (0..cores).for_each(|_| drop(scope.spawn(explore))));
+    found.into_inner().unwrap()
 }
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -161,11 +166,11 @@ fn a_seed_replays_exactly() {
 fn every_promise_holds() {
     let (first, faults) = (setting("SIMULATION_SEED", 0), setting("SIMULATION_FAULTS", 100));
     let seeds = first..first + faults.div_ceil(FAULTS_PER_SEED);
-    let [faults, reports, lost] =
-        search(EVERYTHING, seeds.clone()).unwrap_or_else(|(seed, promise, evidence)| {
-            let History { episodes, absences, .. } = simulate(seed, EVERYTHING);
-            panic!("seed {seed} breaks {promise}: {evidence}\n{episodes:?}\n{absences:?}");
-        });
+    let Found { faults, reports, lost, broken } = search(EVERYTHING, seeds.clone(), 20);
+    if let Some((seed, promise, evidence)) = broken.first() {
+        let History { episodes, absences, .. } = simulate(*seed, EVERYTHING);
+        panic!("seed {seed} breaks {promise}: {evidence}\n{episodes:?}\n{absences:?}");
+    }
     println!("{faults} faults, seeds {seeds:?}: no promise broken");
     println!("{lost} of {reports} reports may have lost every copy");
 }

@@ -47,10 +47,11 @@ fn lasting(long_ms: u64, scenario: Scenario) -> Scenario {
 /// The search starts at a seed that is known to do, and goes on if a change has spoilt that.
 fn breaks_a_promise(rule: Rule, seed: u64, scenario: Scenario) {
     let without = Scenario { switched_off: Some(rule), ..scenario };
-    let found = search(without, seed..seed + 1)
-        .and_then(|_| search(without, 0..setting("SIMULATION_PATIENCE", 300)));
-    let (seed, promise, _) = found.expect_err("some promise is broken");
-    search(scenario, seed..seed + 1).expect("it holds with the rule");
+    let first_in = |seeds| search(without, seeds, 1).broken.into_iter().min();
+    let found =
+        first_in(seed..seed + 1).or_else(|| first_in(0..setting("SIMULATION_PATIENCE", 300)));
+    let (seed, promise, _) = found.expect("some promise is broken");
+    assert_eq!(search(scenario, seed..seed + 1, 1).broken, [], "it holds with the rule");
     println!("without {rule:?}, seed {seed} breaks {promise}");
 }
 
@@ -79,6 +80,10 @@ rules! {
     bounding_the_clock: BoundTheClock, 0, bursts(&[ClockNudge(900)], 1, &[Slow]);
     bounding_a_step_within_the_slack: BoundTheClock, 0, bursts(&[ClockNudge(80)], 1, &[Slow]);
     correcting_the_clock: CorrectTheClock, 0, bursts(&[ClockForward], 1, &[Long, Slow]);
+    correcting_a_small_step_back: CorrectASmallStepBack, 1,
+        bursts(&[ClockNudge(-80), Pass(2_000), RestartServer, Pass(5_000)], 1, &[Abandoned]);
+    deferring_to_a_started_server: DeferToAStartedServer, 57,
+        bursts(&[ClockNudge(-400), Isolate(1_700), Isolate(1_700), CrashServer], 1, &[Abandoned]);
     needing_a_witness_for_trust: TrustNeedsAWitness, 1, short(bursts(&[SplitBrain], 1, &[Slow, Long]));
     dropping_stale_replies: DropStaleReplies, 4,
         lasting(2_700, bursts(&[Storm, SplitBrain, Pass(800), Pass(800), CutServerOff], 1, &[Long, Slow, Own]));
@@ -100,6 +105,10 @@ rules! {
     restoring_absences: RestoreAbsences, 38, idle(bursts(&[RestoreSnapshot, Pass(16_000)], 1, &[Long]));
     syncing_before_reporting: SyncBeforeReporting, 6, bursts(&[PowerCut], 1, &[Released, Job]);
     sharing_before_reporting: ShareBeforeReporting, 10, bursts(&[Pass(6_000), ReplaceServer, Wipe], 1, &[Released, Job]);
+    syncing_before_confirming: SyncBeforeConfirming, 0,
+        bursts(&[Pass(6_000), ReplaceServer, CrashServer, CrashServer, Wipe], 1, &[Released, Job]);
+    syncing_a_fence_that_jumps: SyncAFenceThatJumps, 6,
+        bursts(&[PowerCut, Pass(17_000), Wipe, Pass(200), PowerCut], 1, &[Mutex]);
     following_the_log: FollowTheLog, 0, bursts(&[Deploy, Pass(8_000), Wipe], 1, &[Long, Job]);
     logging_endings: LogEndings, 0, bursts(&[Wipe], 1, &[Released]);
     heeding_the_log: HeedTheLog, 0, short(bursts(&[Isolate(3_000), Pass(2_000), Wipe], 1, &[Released, Relay]));

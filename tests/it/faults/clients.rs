@@ -47,6 +47,8 @@ pub enum Work {
     Mutex,
     /// A short lease that is nearly always held, so that any loss finds one to lose.
     Slow,
+    /// A short lease that runs out while others wait, so that one which ends early is taken at once.
+    Abandoned,
     /// A lease far longer than the grace.
     Long,
     /// Long leases of one lock that follow each other quickly.
@@ -65,7 +67,8 @@ use Work::*;
 
 impl Work {
     pub const MIX: &[Self] = &[
-        Mutex, Slow, Slow, Long, Long, Relay, Released, Writer, Reader, Pair, Pool, Pool, Job, Own,
+        Mutex, Slow, Slow, Abandoned, Long, Long, Relay, Released, Writer, Reader, Pair, Pool,
+        Pool, Job, Own,
     ];
 }
 
@@ -193,6 +196,10 @@ impl<S: Servers> Client<S> {
                 (hold_ms, waits) = (self.random.u64(500..3_000), false);
                 "slow"
             }
+            Abandoned => {
+                waits = true;
+                "abandoned"
+            }
             Long => {
                 (hold_ms, waits) = (self.random.u64(500..self.workload.long_hold_ms), false);
                 terms["ttl_ms"] = json!(self.workload.long_ms);
@@ -245,7 +252,7 @@ impl<S: Servers> Client<S> {
             let forgery =
                 if self.chance(50) { Action::Renew } else { Action::Release { done: false } };
             self.call(forgery, json!({})).await;
-        } else if self.acquire(&terms, waits).await {
+        } else if self.acquire(&terms, waits).await && work != Abandoned {
             self.hold(terms, hold_ms).await;
             if work == Released {
                 pause(self.random.u64(..6_000)).await;

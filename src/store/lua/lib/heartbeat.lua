@@ -20,7 +20,7 @@ end
 
 function Heartbeat.reading(bucket)
   local epoch = bucket.is_intact and bucket.epoch or 0
-  return { Bucket.shown(bucket), bucket.offset, bucket.vouched, bucket.skew, epoch }
+  return { Bucket.shown(bucket), bucket.offset, bucket.vouched, bucket.skew, epoch, bucket.version }
 end
 
 local function renew_canary(bucket)

@@ -15,7 +15,7 @@ local ALONE, RECORD, FIRST_FIELDS = Lease.ALONE, Lease.RECORD, Lease.FIRST_FIELD
 -- MessagePack's tags, and the start of each reply.
 local TEXT, WHOLE, SIGNED = 0xda, 0xcf, 0xd3
 local GRANTED, RELEASED = '\129\167Granted\150', '\129\168Released\147'
-local BEAT = '\160\129\164Beat\150\149'
+local BEAT = '\160\129\164Beat\150\150'
 
 local function acquire(batch, at, stored, fence, index_until, offset, now, name, args)
   local ends, owner = now + 1 + (args.first_ttl or args.ttl), args.owner or ''
@@ -79,8 +79,8 @@ local function beat(batch, at, stored, job_counts, now, args)
   local shown = (batch.time_us - batch.time_us % 1000) / 1000 + offset
   -- stylua: ignore
   return pack(
-    '>c0BI8Bi8BI8Bi8BI8BI8BI8BI8BI8BHc0', BEAT,
-    WHOLE, shown, SIGNED, offset, WHOLE, vouched, SIGNED, skew, WHOLE, epoch,
+    '>c0BI8Bi8BI8Bi8BI8BI8BI8BI8BI8BI8BHc0', BEAT,
+    WHOLE, shown, SIGNED, offset, WHOLE, vouched, SIGNED, skew, WHOLE, epoch, WHOLE, version,
     WHOLE, now, WHOLE, fence, WHOLE, log_last, WHOLE, floor, TEXT, #job_counts, job_counts
   )
 end

@@ -41,12 +41,24 @@ struct State {
     counted: usize,
     maybe_more: usize,
     is_nearly_full: bool,
-    /// By bucket: the position that was last saved, and that is on disk; the latest of any change.
-    saved: Vec<u64>,
-    synced: Vec<u64>,
+    /// By bucket: what was last saved, and what is on disk; the latest position of any change.
+    saved: Vec<Reached>,
+    synced: Vec<Reached>,
     highest: Vec<u64>,
     /// Until then the bucket has nothing to sweep.
     soonest_end: Vec<u64>,
+}
+
+#[derive(Clone, Copy)]
+struct Reached {
+    position: u64,
+    high: u64,
+}
+
+impl From<&Saved> for Reached {
+    fn from(saved: &Saved) -> Self {
+        Self { position: saved.position, high: saved.origin.map_or(0, |_| saved.high) }
+    }
 }
 
 /// The last write that was tried, and the last that succeeded.
@@ -147,7 +159,7 @@ impl Copy {
             highest[usize::from(key[1])] = change.position().max(highest[usize::from(key[1])]);
             true
         })?;
-        let positions: Vec<_> = saved.iter().map(|saved| saved.position).collect();
+        let reached: Vec<_> = saved.iter().map(Reached::from).collect();
         let state = State {
             pending: BTreeMap::new(),
             unsynced: Vec::new(),
@@ -158,8 +170,8 @@ impl Copy {
             counted,
             maybe_more: 0,
             is_nearly_full: disk.is_nearly_full(),
-            saved: positions.clone(),
-            synced: positions,
+            saved: reached.clone(),
+            synced: reached,
             highest,
             soonest_end: vec![0; BUCKETS],
         };
@@ -184,7 +196,7 @@ impl Copy {
 
     pub fn save(&self, bucket: usize, saved: &Saved) {
         let mut state = self.state();
-        state.saved[bucket] = saved.position;
+        state.saved[bucket] = saved.into();
         state.set(&[rows::BUCKET, bucket as u8], rows::encode(saved));
     }
 
@@ -205,7 +217,12 @@ impl Copy {
 
     /// How far the bucket's log has been copied to disk.
     pub fn synced_position(&self, bucket: usize) -> u64 {
-        self.state().synced[bucket]
+        self.state().synced[bucket].position
+    }
+
+    /// The fence that a restart would find.
+    pub fn synced_high(&self, bucket: usize) -> u64 {
+        self.state().synced[bucket].high
     }
 
     pub fn highest_position(&self, bucket: usize) -> u64 {

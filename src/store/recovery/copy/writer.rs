@@ -20,7 +20,7 @@ impl Copy {
         let (mut written_ahead, mut merged_at) = (0, Instant::now());
         loop {
             let is_due = timeout(SYNC_WITHIN, self.wanted.notified()).await.is_err();
-            let (number, positions, edits, merges) = {
+            let (number, reached, edits, merges) = {
                 let mut state = self.state();
                 if is_due || merged_at.elapsed() >= MERGE_WITHIN {
                     state.is_nearly_full = self.disk.is_nearly_full();
@@ -55,7 +55,7 @@ impl Copy {
                 merged_at = Instant::now();
             }
             if result.is_ok() {
-                self.state().synced = positions;
+                self.state().synced = reached;
             }
             let mut written = self.written.lock().unwrap();
             match (&result, &written.failure) {
