@@ -17,6 +17,7 @@ operations! {
         offset: i64,
         /// What the caller last read, on which a correction rests.
         shown: i64,
+        version: u64,
         /// What to add to it.
         correction: Option<i64>,
     } -> Reading;

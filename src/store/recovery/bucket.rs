@@ -400,6 +400,10 @@ impl Bucket {
                 self.check = if agrees { Check::NeedsCheckIn } else { Check::NeedsClock };
                 actions.call_again =
                     agrees || self.clock.next_reading(at.received, authority).correction.is_some();
+                // It has given up its own time, and must tell the others as if it had just started.
+                if agrees && self.clock.defers {
+                    self.membership.version = 0;
+                }
                 // It was by a clock that has been given up.
                 if agrees
                     && self

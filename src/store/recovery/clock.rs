@@ -50,15 +50,16 @@ pub struct Clock {
     shown: i64,
     vouched: i64,
     epoch: u64,
+    version: u64,
     /// Redis has no anchor for a server that comes with none.
     pub is_unanchored: bool,
     /// Since when the store's clock has been out of bounds, and what would set it right.
     wrong: Option<(Instant, i64)>,
-    /// The offset and the version of the list of members when it was last within bounds.
+    /// The offset, and the epoch and version of the list of members, when it was last within bounds.
     agreed_offset: i64,
-    agreed_version: u64,
+    agreed_list: (u64, u64),
     /// It is behind, but others may have granted by it, so it must not be set forward.
-    defers: bool,
+    pub defers: bool,
 }
 
 impl Clock {
@@ -82,7 +83,12 @@ impl Clock {
     pub fn next_reading(&self, now: Instant, authority: Authority) -> ReadClock {
         let is_sure = authority == Authority::Senior && !self.defers;
         let due = self.wrong.filter(|(since, _)| is_sure || now >= *since + SILENCE);
-        ReadClock { offset: self.offset(), shown: self.shown, correction: due.map(|(_, by)| by) }
+        ReadClock {
+            offset: self.offset(),
+            shown: self.shown,
+            version: self.version,
+            correction: due.map(|(_, by)| by),
+        }
     }
 
     /// False if Redis's clock has stepped, and the store's must be corrected.
@@ -144,7 +150,8 @@ impl Clock {
             }
             Some(own) => own,
         };
-        (self.vouched, self.epoch) = (reading.vouched, reading.epoch);
+        (self.vouched, self.epoch, self.version) =
+            (reading.vouched, reading.epoch, reading.version);
         (self.anchor.offset, self.shown) = (reading.offset, reading.shown);
         self.is_unanchored = reading.vouched == 0;
         if !agrees(expected) {
@@ -162,17 +169,21 @@ impl Clock {
         let latest = read.latest.min(expected.latest).max(earliest + 1);
         let bounds = Bounds { earliest, latest, ..read };
         (self.bounds, self.wrong) = (Some(bounds), None);
-        (self.agreed_offset, self.agreed_version) = (reading.offset, reading.version);
+        (self.agreed_offset, self.agreed_list) = (reading.offset, (reading.epoch, reading.version));
         (self.anchor.store, self.anchor.wall) = (bounds.earliest, at.wall);
         true
     }
 
-    /// Whether another server has vouched for the clock, or has started and so taken it as it is,
-    /// since this one last agreed with it.
+    /// Whether another server may have granted by the clock since this one last agreed with it.
     fn others_went_on(&self, reading: Reading) -> bool {
         let unseen = if reading.offset == self.agreed_offset { ms(SILENCE) } else { 0 };
-        reading.vouched > self.anchor.store + unseen
-            || reading.version > self.agreed_version && Rule::DeferToAStartedServer.holds()
+        // One that has started or deferred took it as it was. A new epoch would have paused that one.
+        let (epoch, version) = self.agreed_list;
+        let has_started = epoch > 0
+            && reading.epoch == epoch
+            && reading.version > version
+            && Rule::DeferToAStartedServer.holds();
+        has_started || reading.vouched > self.anchor.store + unseen
     }
 
     /// As much time has passed since the latest anchor as the lesser of the two clocks says.

@@ -106,7 +106,7 @@ rules! {
     syncing_before_reporting: SyncBeforeReporting, 6, bursts(&[PowerCut], 1, &[Released, Job]);
     sharing_before_reporting: ShareBeforeReporting, 10, bursts(&[Pass(6_000), ReplaceServer, Wipe], 1, &[Released, Job]);
     syncing_before_confirming: SyncBeforeConfirming, 0,
-        bursts(&[Pass(6_000), ReplaceServer, CrashServer, CrashServer, Wipe], 1, &[Released, Job]);
+        bursts(&[Pass(6_000), ReplaceServer, CrashServer, CrashServer, Wipe], 1, &[Own, Own, Job]);
     syncing_a_fence_that_jumps: SyncAFenceThatJumps, 6,
         bursts(&[PowerCut, Pass(17_000), Wipe, Pass(200), PowerCut], 1, &[Mutex]);
     following_the_log: FollowTheLog, 0, bursts(&[Deploy, Pass(8_000), Wipe], 1, &[Long, Job]);

@@ -57,8 +57,8 @@ fn fence(history: &History) -> Verdict {
             .flat_map(|turn| turn.leases().map(move |(call, fence, _)| (fence, call, *turn)))
             .collect();
         grants.sort_by_key(|(fence, call, _)| (*fence, call.received));
-        let is_kept = |fence: u64, at: u64| {
-            grants.iter().any(|it| it.0 == fence && history.last_copy_lost_at(it.1) > at)
+        let is_kept = |turn: &Turn, fence: u64, at: u64| {
+            turn.leases().any(|(call, its, _)| its == fence && history.last_copy_lost_at(call) > at)
         };
         // In fence order, no grant may be known before one with a lower fence was asked for.
         let mut asked_last: Option<&Turn> = None;
@@ -72,7 +72,7 @@ fn fence(history: &History) -> Verdict {
                 || *fence >= 1 << 53
                 || asked_last.is_some_and(|lower| {
                     call.received < lower.began()
-                        && is_kept(*fence, lower.calls.last().unwrap().sent)
+                        && is_kept(turn, *fence, lower.calls.last().unwrap().sent)
                 })
             {
                 return Err(format!("{turn:?} against {asked_last:?}"));
@@ -81,12 +81,11 @@ fn fence(history: &History) -> Verdict {
         }
         let exclusive = turns.iter().filter(|turn| turn.max_holders.is_none());
         let mut holds: Vec<_> = exclusive
-            .flat_map(|turn| turn.holds(history))
-            .map(|(span, fence)| (span.start, fence))
+            .flat_map(|turn| turn.holds(history).map(|(span, fence)| (span.start, fence, *turn)))
             .collect();
-        holds.sort();
+        holds.sort_by_key(|(start, fence, _)| (*start, *fence));
         if let Some(pair) =
-            holds.windows(2).find(|it| it[0].1 > it[1].1 && is_kept(it[0].1, it[1].0))
+            holds.windows(2).find(|it| it[0].1 > it[1].1 && is_kept(it[0].2, it[0].1, it[1].0))
         {
             return Err(format!("holders of {} followed each other as {pair:?}", turns[0].lock));
         }

@@ -31,7 +31,7 @@ return function(bucket, args)
   bucket.offset = bucket.epoch and bucket.offset or args.offset
   -- Of several servers that saw one step, the first corrects it, unless there has been another.
   local since = Bucket.shown(bucket) - args.shown
-  local is_due = args.correction and args.offset == bucket.offset
+  local is_due = args.correction and args.offset == bucket.offset and args.version == bucket.version
   if is_due and since >= 0 and since <= Timing.LATE then
     if bucket.epoch then
       correct(bucket, args.correction)
