@@ -177,13 +177,14 @@ impl Clock {
     /// Whether another server may have granted by the clock since this one last agreed with it.
     fn others_went_on(&self, reading: Reading) -> bool {
         let unseen = if reading.offset == self.agreed_offset { ms(SILENCE) } else { 0 };
-        // One that has started or deferred took it as it was. A new epoch would have paused that one.
+        // One that has started, deferred or corrected it took it as it then was. A new epoch would
+        // have paused that one.
         let (epoch, version) = self.agreed_list;
-        let has_started = epoch > 0
+        let was_taken = epoch > 0
             && reading.epoch == epoch
-            && reading.version > version
+            && (reading.version > version || reading.offset != self.agreed_offset)
             && Rule::DeferToAStartedServer.holds();
-        has_started || reading.vouched > self.anchor.store + unseen
+        was_taken || reading.vouched > self.anchor.store + unseen
     }
 
     /// As much time has passed since the latest anchor as the lesser of the two clocks says.
@@ -198,7 +199,8 @@ impl Clock {
             by_this_host = by_this_host.min(self.anchor.advanced_to(wall).max(then));
         }
         let at = |time| Bounds { when: read.when, earliest: time, latest: time + 1 };
-        if then == 0 {
+        let has_kept_pace = (self.anchor.advanced_to(wall) - read.earliest).abs() <= ms(SLACK);
+        if then == 0 || has_kept_pace && read.latest >= then {
             read
         } else if read.earliest > by_this_host + ms(SLACK) {
             at(by_this_host)
@@ -278,6 +280,15 @@ mod tests {
         let at = Exchange { sent: now, received: now, wall: START + 5_000 };
         assert!(!clock.observe(reading, at, Authority::Remembered));
         assert_eq!(clock.bounds().unwrap().earliest, START + 5_000);
+    }
+
+    #[test]
+    fn another_hosts_fast_clock_is_not_taken_for_a_step() {
+        let (mut clock, now) =
+            (Clock::after(Anchor { store: START, wall: START, offset: 0 }), Instant::now());
+        let reading = Reading { skew: -3_600_000, ..shows(5_000, 0, 1_500) };
+        let at = Exchange { sent: now, received: now, wall: START + 5_000 };
+        assert!(clock.observe(reading, at, Authority::Remembered));
     }
 
     #[test]

@@ -73,8 +73,8 @@ macro_rules! rules {
 }
 
 rules! {
-    checking_who_answers: CheckWhoAnswers, 0, quiet(bursts(&[Demotion, Pass(2_500), Demotion, Pass(2_500), Demotion], 1, &[Slow]));
-    noticing_eviction: NoticeEviction, 1, bursts(&[Evict], 1, &[Long, Released]);
+    checking_who_answers: CheckWhoAnswers, 1, quiet(bursts(&[Demotion, Pass(2_500), Demotion, Pass(2_500), Demotion], 1, &[Slow]));
+    noticing_eviction: NoticeEviction, 0, bursts(&[Evict], 1, &[Long, Released]);
     noticing_going_back: NoticeGoingBack, 0, bursts(&[Rewind], 1, &[Long, Released]);
     keeping_a_canary: KeepACanary, 0, bursts(&[ClockGlitch], 1, &[Long, Released]);
     bounding_the_clock: BoundTheClock, 0, bursts(&[ClockNudge(900)], 1, &[Slow]);
@@ -85,7 +85,7 @@ rules! {
     deferring_to_a_started_server: DeferToAStartedServer, 57,
         bursts(&[ClockNudge(-400), Isolate(1_700), Isolate(1_700), CrashServer], 1, &[Abandoned]);
     needing_a_witness_for_trust: TrustNeedsAWitness, 1, short(bursts(&[SplitBrain], 1, &[Slow, Long]));
-    dropping_stale_replies: DropStaleReplies, 4,
+    dropping_stale_replies: DropStaleReplies, 65,
         lasting(2_700, bursts(&[Storm, SplitBrain, Pass(800), Pass(800), CutServerOff], 1, &[Long, Slow, Own]));
     keeping_quiet: KeepQuiet, 0, bursts(&[SplitBrain], 1, &[Slow, Long, Own]);
     beating_before_reporting: BeatBeforeReporting, 0,
@@ -96,21 +96,22 @@ rules! {
     needing_a_witness_of_the_list: NeedAWitness, 0, short(bursts(&const { newcomer_alone(13_000) }, 1, &[Released]));
     doubting_an_empty_redis: DoubtAnEmptyRedis, 0,
         bursts(&[IsolateAll(6_000), Wipe, ReplaceServer], 1, &[Long, Released]);
-    outwaiting_short_leases: OutwaitShortLeases, 5,
+    outwaiting_short_leases: OutwaitShortLeases, 1,
         lasting(10_000, bursts(&[Isolate(7_500), Pass(5_500), Wipe], 1, &[Long, Long, Own]));
     outwaiting_forgotten_leases: OutwaitForgottenLeases, 1,
         short(bursts(&[CrashServer, Pass(1_000), Wipe], 1, &[Long, Released]));
     handing_over: HandOver, 0, short(bursts(&[RetireServer, Pass(500), Wipe], 1, &[Long, Released]));
     restoring_the_journal: RestoreTheJournal, 0, short(bursts(&[Wipe], 1, &[Long, Released]));
-    restoring_absences: RestoreAbsences, 38, idle(bursts(&[RestoreSnapshot, Pass(16_000)], 1, &[Long]));
-    syncing_before_reporting: SyncBeforeReporting, 6, bursts(&[PowerCut], 1, &[Released, Job]);
-    sharing_before_reporting: ShareBeforeReporting, 10, bursts(&[Pass(6_000), ReplaceServer, Wipe], 1, &[Released, Job]);
-    syncing_before_confirming: SyncBeforeConfirming, 0,
+    restoring_absences: RestoreAbsences, 0, idle(bursts(&[RestoreSnapshot, Pass(16_000)], 1, &[Long]));
+    syncing_before_reporting: SyncBeforeReporting, 6,
+        bursts(&[Isolate(4_000), Isolate(4_000), Pass(2_000), PowerCut], 1, &[Own, Job]);
+    sharing_before_reporting: ShareBeforeReporting, 1, bursts(&[Pass(6_000), ReplaceServer, Wipe], 1, &[Released, Job]);
+    syncing_before_confirming: SyncBeforeConfirming, 2,
         bursts(&[Pass(6_000), ReplaceServer, CrashServer, CrashServer, Wipe], 1, &[Own, Own, Job]);
-    syncing_a_fence_that_jumps: SyncAFenceThatJumps, 6,
+    syncing_a_fence_that_jumps: SyncAFenceThatJumps, 3,
         bursts(&[PowerCut, Pass(17_000), Wipe, Pass(200), PowerCut], 1, &[Mutex]);
     following_the_log: FollowTheLog, 0, bursts(&[Deploy, Pass(8_000), Wipe], 1, &[Long, Job]);
-    logging_endings: LogEndings, 0, bursts(&[Wipe], 1, &[Released]);
+    logging_endings: LogEndings, 1, bursts(&[Wipe], 1, &[Released]);
     heeding_the_log: HeedTheLog, 0, short(bursts(&[Isolate(3_000), Pass(2_000), Wipe], 1, &[Released, Relay]));
-    waiting_on_what_is_absent: WaitOnWhatIsAbsent, 0, short(bursts(&[FreezeServer, Wipe], 300, &[Released]));
+    waiting_on_what_is_absent: WaitOnWhatIsAbsent, 2, short(bursts(&[FreezeServer, Wipe], 300, &[Released]));
 }
