@@ -15,6 +15,8 @@ words! {
         KeepACanary,
         /// No operation takes the time to be later than its server knows it can be.
         BoundTheClock,
+        /// While Redis's clock is later than that, a lease ends by the earliest that it can be.
+        EndLeasesByTheEarliest,
         /// Servers take a step of Redis's clock out of the store's.
         CorrectTheClock,
         /// Even a small one, or a server that starts later would be behind the others.

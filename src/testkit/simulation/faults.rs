@@ -61,6 +61,8 @@ pub enum Fault {
     /// One server, or every one, is cut off for so many ms.
     Isolate(u64),
     IsolateAll(u64),
+    /// One server's calls are slow for so many ms, so that it knows the time less exactly.
+    SlowDown(u64),
     /// A server is frozen until it has been struck off, runs for a moment, and is isolated.
     Flicker,
 }
@@ -116,6 +118,7 @@ impl Fault {
             IsolateAll(ms) => {
                 _ = join_all((0..SERVERS).map(|slot| isolate(&world, slot, ms))).await
             }
+            SlowDown(ms) => suffer(&world, slot, &troubles.slow, ms..ms + 1).await,
             Flicker => {
                 suffer(&world, slot, &troubles.frozen, STRUCK_OFF_MS..STRUCK_OFF_MS + 1).await;
                 wait(0..20).await;
@@ -174,9 +177,8 @@ impl Fault {
     fn loss(self) -> Loss {
         match self {
             CrashServer | ReplaceServer | RestartServer | RetireServer | Deploy | FreezeServer
-            | CutServerOff | Storm | Pass(_) | Isolate(_) | IsolateAll(_) | Flicker => {
-                Loss::Nothing
-            }
+            | CutServerOff | Storm | Pass(_) | Isolate(_) | IsolateAll(_) | SlowDown(_)
+            | Flicker => Loss::Nothing,
             Restart | ClockBack => Loss::Time,
             Failover | LaggingFailover | SplitBrain | Demotion | Rewind => Loss::UnconfirmedWrites,
             PowerCut | Wipe | RestartEmpty | RestoreSnapshot | Evict | ClockForward

@@ -33,6 +33,7 @@ pub struct Troubles {
     pub frozen: AtomicUsize,
     pub cut_from_redis: AtomicUsize,
     pub cut_from_sentinels: AtomicUsize,
+    pub slow: AtomicUsize,
 }
 
 impl Troubles {
@@ -193,6 +194,9 @@ impl Wire {
         loop {
             let (calls, wanted, caller) =
                 sent.recv().await.filter(|_| !self.troubles.dead.load(SeqCst))?;
+            if self.troubles.slow.load(SeqCst) > 0 {
+                wait(80..81).await;
+            }
             self.travel().await?;
             let node = self.far_end()?;
             let run = |call| self.world.execute(node, call).map_err(Refused::Failed);

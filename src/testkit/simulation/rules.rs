@@ -79,6 +79,8 @@ rules! {
     keeping_a_canary: KeepACanary, 0, bursts(&[ClockGlitch], 1, &[Long, Released]);
     bounding_the_clock: BoundTheClock, 0, bursts(&[ClockNudge(900)], 1, &[Slow]);
     bounding_a_step_within_the_slack: BoundTheClock, 0, bursts(&[ClockNudge(80)], 1, &[Slow]);
+    ending_leases_by_the_earliest: EndLeasesByTheEarliest, 0,
+        bursts(&[SlowDown(12_000), Pass(12_000), ClockNudge(500)], 1, &[Abandoned]);
     correcting_the_clock: CorrectTheClock, 0, bursts(&[ClockForward], 1, &[Long, Slow]);
     correcting_a_small_step_back: CorrectASmallStepBack, 1,
         bursts(&[ClockNudge(-80), Pass(2_000), RestartServer, Pass(5_000)], 1, &[Abandoned]);

@@ -64,7 +64,11 @@ async fn a_step_back_lengthens_no_pause() {
 }
 
 #[tokio::test]
-async fn a_step_forward_shortens_no_pause_for_a_new_server_that_comes_after_it() {
+async fn a_pause_keeps_its_length_for_a_new_server_that_comes_after_a_step() {
+    futures_util::future::join_all([HOUR_MS, -HOUR_MS].map(step_between_two_new_servers)).await;
+}
+
+async fn step_between_two_new_servers(ms: i64) {
     let redis = Redis::with_own_clock().await;
     let [mut doomed] = servers(&redis.url(), "--recovery-grace 8s").await;
     let deadline = Instant::now() + Duration::from_secs(8);
@@ -75,7 +79,7 @@ async fn a_step_forward_shortens_no_pause_for_a_new_server_that_comes_after_it()
     let mut began_the_pause = Server::start(&flags).await;
     assert_eq!(began_the_pause.acquire("job", json!({})).await.status, 503);
     began_the_pause.process.kill();
-    redis.clock().step(HOUR_MS);
+    redis.clock().step(ms);
     let new = Server::start(&flags).await;
     ask_for(&new, "job").await.ok();
     assert!(Instant::now() > deadline);

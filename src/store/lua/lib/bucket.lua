@@ -16,12 +16,12 @@ local current = {
   batch = false, first_key = 0, key_count = 0, record = false, has_canary = false,
   also_read = false, fence = 0, index_until = 0, log_last = 0, epoch = 0, is_intact = false,
   offset = 0, paused = false, pause_summary = 0, now_us = 0, now = 0, is_behind = false,
-  version = false,
+  passed = 0, version = false,
 }
 
 -- The caller says what the store's clock showed when it sent the call, at the earliest and at the
 -- latest. `now` stays between them, so a step forward ends nothing, and nor does setting right a
--- clock that was behind.
+-- clock that was behind. A clock that is past them says nothing: then only `passed` is sure.
 function Bucket.set_clock(bucket, earliest, latest)
   local shown_us = bucket.batch.time_us + bucket.offset * 1000
   bucket.now_us = Rule.BoundTheClock
@@ -29,6 +29,7 @@ function Bucket.set_clock(bucket, earliest, latest)
       and math.max(math.min(shown_us, latest * 1000 + 999), earliest * 1000)
     or shown_us
   bucket.now = math.floor(bucket.now_us / 1000)
+  bucket.passed = bucket.now_us < shown_us and earliest or bucket.now
   bucket.is_behind = earliest and shown_us < (earliest - Timing.SLACK) * 1000
 end
 

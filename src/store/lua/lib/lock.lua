@@ -57,8 +57,21 @@ function Lock.open(bucket, name)
   end
 end
 
+-- Whether a lease ends after the time that has surely passed, and by `now`.
+local function has_a_doubtful_end(lock, passed)
+  local ends = lock.exclusive and lock.exclusive.ends
+  if lock.shared_until > passed then
+    ends = tonumber(ExpiringSet.by_end(lock, Keys.HOLDERS, passed + 1, 0, 1)[2] or nil)
+  end
+  return ends and passed < ends and ends <= lock.now
+end
+
 -- Drops what has ended. False if some is left, so that no rule ever sees an ended entry.
 function Lock.prune(lock)
+  local passed = lock.bucket.passed
+  if passed < lock.now and Rule.EndLeasesByTheEarliest and has_a_doubtful_end(lock, passed) then
+    lock.now = passed
+  end
   if lock.exclusive and lock.exclusive.ends <= lock.now then
     lock.exclusive, lock.record_changed, lock.holders_changed = nil, true, true
   end

@@ -26,6 +26,13 @@ local function correct(bucket, by)
   end
 end
 
+-- Where only servers with no past have come, the bucket alone may know of a step back.
+local function has_gone_back_unwatched(bucket)
+  return bucket.paused
+    and bucket.vouched + Timing.SILENCE < bucket.tended
+    and Bucket.shown(bucket) + Timing.LATE < bucket.tended
+end
+
 return function(bucket, args)
   Bucket.open_fully(bucket)
   bucket.offset = bucket.epoch and bucket.offset or args.offset
@@ -38,6 +45,8 @@ return function(bucket, args)
     else
       bucket.offset = bucket.offset + args.correction
     end
+  elseif has_gone_back_unwatched(bucket) then
+    correct(bucket, bucket.tended - Bucket.shown(bucket))
   end
   return Heartbeat.reading(bucket)
 end
