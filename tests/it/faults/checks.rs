@@ -1,4 +1,5 @@
-//! One check for each promise. Nothing excuses one but the loss of every copy.
+//! One check for each promise. Only the loss of every copy excuses a second grant. `memory` also
+//! lets a released lease show during a recovery, or if it was short and its server is gone.
 
 use std::collections::HashMap;
 

@@ -119,7 +119,7 @@ impl Store {
             RedisFault::RestartPrimary => nodes[primary].restart().await,
             RedisFault::KillPrimary => kill(&mut nodes[primary]).await,
             RedisFault::FreezePrimary => freeze(&nodes[primary].process).await,
-            RedisFault::Evict => nodes[primary].evict(),
+            RedisFault::Evict => nodes[primary].evict("allkeys-random"),
             RedisFault::ClockForward => nodes[primary].clock().step(40_000),
             RedisFault::ClockBack => nodes[primary].clock().step(-40_000),
             RedisFault::HiddenFailover | RedisFault::Demotion => {

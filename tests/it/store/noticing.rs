@@ -69,18 +69,7 @@ async fn an_eviction_between_two_inspections_is_a_loss() {
     let everything = Everything::by(&first).await;
     first.take("short", json!({})).await;
     // Only keys that expire are taken, so every bucket's record stays as it was.
-    let mut commands = ::redis::pipe();
-    commands.cmd("CONFIG").arg(&["SET", "maxmemory-policy", "volatile-random", "maxmemory", "1"]);
-    commands.cmd("PING").cmd("CONFIG").arg(&[
-        "SET",
-        "maxmemory",
-        "0",
-        "maxmemory-policy",
-        "noeviction",
-    ]);
-    commands
-        .exec(&mut ::redis::Client::open(redis.url()).unwrap().get_connection().unwrap())
-        .unwrap();
+    redis.evict("volatile-random");
     ask_for(&second, "short").await.is("held");
     everything.is_known_to(&second).await;
     second.process.says("it has evicted keys").await;

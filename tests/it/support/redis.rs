@@ -68,15 +68,9 @@ impl Redis {
     }
 
     /// Turns eviction on, has it take some keys, and turns it off, all in one write.
-    pub fn evict(&self) {
+    pub fn evict(&self, policy: &str) {
         let (before, mut commands) = (self.info("evicted_keys"), redis::pipe());
-        commands.cmd("CONFIG").arg(&[
-            "SET",
-            "maxmemory-policy",
-            "allkeys-random",
-            "maxmemory",
-            "1",
-        ]);
+        commands.cmd("CONFIG").arg(&["SET", "maxmemory-policy", policy, "maxmemory", "1"]);
         commands.cmd("PING").cmd("CONFIG").arg(&[
             "SET",
             "maxmemory",
