@@ -538,6 +538,8 @@ impl Bucket {
         }
         // What it has read in the log, others may have restored and ended, unless they were away.
         let recovered = match progress.unshared_from.take() {
+            // Every copy that took part was from before this one's last recovery.
+            _ if progress.lineage > reply.previous => reply.recovered,
             _ if !was_the_last || is_foreign => progress.position,
             Some(from) if from > reply.recovered => {
                 progress.position.min(from - 1).max(reply.recovered)

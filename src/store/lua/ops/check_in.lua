@@ -25,7 +25,7 @@ local function join(bucket, members, args)
   if is_new or not (is_listed or args.is_member and is_remembered) then
     members.unseen, bucket.version = Members.with(members.unseen, id), Bucket.next_fence(bucket)
   end
-  -- The others must learn that a server has started, since it cannot know of every step of the clock.
+  -- The others must learn that a server has started, since it may have missed a step of the clock.
   if args.version == 0 or args.about and members.about[id] ~= args.about then
     members.about[id], bucket.version = args.about, Bucket.next_fence(bucket)
   end
