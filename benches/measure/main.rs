@@ -24,7 +24,7 @@ mod stress;
 mod support;
 mod zookeeper;
 
-const PARTS: [&str; 17] = [
+const PARTS: [&str; 18] = [
     "compare",
     "floor",
     "cluster",
@@ -40,6 +40,7 @@ const PARTS: [&str; 17] = [
     "scale",
     "jobs",
     "stress",
+    "abandoned",
     "growth",
     "memory",
 ];
@@ -84,6 +85,7 @@ async fn main() {
             "scale" => scale::run().await,
             "jobs" => scale::jobs().await,
             "stress" => stress::run().await,
+            "abandoned" => memory::abandoned().await,
             "growth" => growth::run().await,
             "memory" => memory::run().await,
             _ => panic!("the parts are {PARTS:?}"),

@@ -67,3 +67,27 @@ async fn over_changing_names() {
         names.iter().sum::<u64>()
     );
 }
+
+/// Every lease is left to run out, as fast as 64 clients can take them.
+pub async fn abandoned() {
+    const LASTS: Duration = Duration::from_secs(20);
+    let Stack { redis, server } = &Stack::start("").await;
+    let until = Instant::now() + LASTS;
+    let client = async |number| {
+        let (mut connection, mut names) = (Connection::to(&server.address).await, 0_u64);
+        while Instant::now() < until {
+            names += 1;
+            let acquire = format!("/v1/locks/order-{number}-{names}/acquire");
+            connection.post::<Lease>(&acquire, r#"{"ttl_ms":1000}"#).await;
+        }
+        names
+    };
+    let taken: u64 = join_all((0..64).map(client)).await.iter().sum();
+    let left: u64 = redis.ask("DBSIZE");
+    eventually("all are swept", async || redis.leftovers().is_empty()).await;
+    println!(
+        "{} leases of 1 s abandoned a second: {left} keys at the end, all swept {:.1} s later",
+        taken / LASTS.as_secs(),
+        until.elapsed().as_secs_f64()
+    );
+}

@@ -80,6 +80,14 @@ impl Name {
     pub fn of_prefixes() -> Self {
         Self(Self::OF_PREFIXES.into())
     }
+
+    /// A name as the store has it, which may be that one.
+    pub fn stored(bytes: &[u8]) -> Option<Self> {
+        match str::from_utf8(bytes).ok()? {
+            Self::OF_PREFIXES => Some(Self::of_prefixes()),
+            name => name.parse().ok(),
+        }
+    }
 }
 
 impl NamePrefix {

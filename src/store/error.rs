@@ -74,6 +74,8 @@ pub enum Outage {
     Unseen,
     #[error("this server is still copying the store")]
     Copying,
+    #[error("the store is being migrated from an earlier release's format")]
+    Migrating,
     #[error("this server is stopping")]
     Stopping,
     #[error("Redis does not keep a hash tag's keys together")]
@@ -98,7 +100,7 @@ pub enum Unfit {
     #[error("Redis at {0} has no such database: change the number in --redis-url")]
     NoDatabase(String),
     #[error(
-        "Redis at {address} can evict locks, because its maxmemory-policy is `{policy}`: set `maxmemory-policy noeviction`, or give --allow-eviction, and grants will pause at each eviction"
+        "Redis at {address} can evict locks, because its maxmemory-policy is `{policy}`: set `maxmemory-policy` to `noeviction` or a `volatile-*` one, or give --allow-eviction, and grants will pause at each eviction"
     )]
     Evicts { address: String, policy: String },
     #[error(
@@ -111,6 +113,10 @@ pub enum Unfit {
     HidesFailover(String),
     #[error("Redis at {0} refuses WAIT, so --min-replicas cannot be used with it")]
     RefusesWait(String),
+    #[error(
+        "Redis at {0} refuses SCAN, which is needed once, to migrate what an earlier release stored. Nothing has changed. Add `+scan` to its ACL, and start this server again"
+    )]
+    RefusesScan(String),
     #[error("Redis at {address} cannot run Leasehold's scripts: {why}")]
     NoScripts { address: String, why: String },
     #[error("Redis at {address} is version {version}: upgrade to Redis 7.0 or later, or Valkey")]

@@ -124,10 +124,8 @@ impl Store {
     pub fn job_counts(&self) -> impl Iterator<Item = (JobState, u64)> {
         let mut sums = [0; JobState::ALL.len()];
         for bucket in self.layout().buckets() {
-            // The record starts with when it expires.
             let record = &self.recovery.news(bucket).job_counts;
-            let counts = record.get(6..).unwrap_or_default().as_chunks().0;
-            for (sum, count) in sums.iter_mut().zip(counts) {
+            for (sum, count) in sums.iter_mut().zip(record.as_chunks().0) {
                 *sum += u64::from(u32::from_be_bytes(*count));
             }
         }

@@ -136,10 +136,6 @@ impl Store {
         // No UTF-8 text holds the byte 0xFF.
         let to = [b"(", tag.as_bytes(), prefix.as_bytes(), b"\xff"].concat();
         let (count, of_jobs) = (count as u64, !tag.is_empty());
-        self.on_bucket(
-            bucket,
-            op::Names { from: &from, to: &to, count, of_jobs, to_migrate: false },
-        )
-        .await
+        self.on_bucket(bucket, op::Names { from: &from, to: &to, count, of_jobs }).await
     }
 }

@@ -2,11 +2,13 @@
 
 pub mod backend;
 mod batch;
+pub mod disk;
 pub mod error;
 mod jobs;
 mod list;
 mod locks;
 mod maintenance;
+pub mod migration;
 mod pauses;
 pub mod protocol;
 pub mod recovery;
@@ -80,6 +82,7 @@ impl Store {
             grace_ms: recovery.grace.as_millis() as u64,
             copies: copy.is_some(),
             notifies,
+            monotonic: recovery.monotonic.clone(),
         };
         let notices = mpsc::channel(NOTICES_QUEUED);
         let batcher = Batcher::new(backend, layout, sender);

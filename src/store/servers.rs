@@ -45,8 +45,8 @@ impl Store {
         let until = Instant::now() + PATIENCE;
         for bucket in self.layout().buckets() {
             if let Err(
-                why
-                @ (StoreError::Paused(_) | StoreError::Outage(Outage::Copying | Outage::Unseen)),
+                why @ (StoreError::Paused(_)
+                | StoreError::Outage(Outage::Copying | Outage::Unseen | Outage::Migrating)),
             ) = self.recovery.introduced(bucket, until).await
             {
                 return Err(why);

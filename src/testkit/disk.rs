@@ -9,9 +9,12 @@ use std::{
 
 use futures_util::future::BoxFuture;
 
-use crate::store::recovery::{
-    Saved,
-    copy::{Copy, Disk, Server, Swap, Visit},
+use crate::store::{
+    disk::{Disk, Swap, Visit},
+    recovery::{
+        Saved,
+        copy::{Copy, Server},
+    },
 };
 
 pub struct MemoryDisk {
@@ -31,7 +34,7 @@ impl MemoryDisk {
             key_prefix: String::new(),
             on_redis: true,
             is_clean: true,
-            short_until: 0,
+            short_for: 0,
         };
         Copy::open(Arc::clone(self) as _, server).unwrap()
     }

@@ -19,7 +19,7 @@ const CRATE: &[(&str, &[&str])] = &[
 ];
 
 /// The store's layers, from the bottom. Its own files stand above them all.
-const STORE: &[&str] = &["error", "protocol", "backend", "batch", "recovery"];
+const STORE: &[&str] = &["error", "disk", "protocol", "backend", "batch", "migration", "recovery"];
 
 fn files(path: &Path) -> Vec<std::path::PathBuf> {
     match fs::read_dir(path) {

@@ -219,7 +219,6 @@ impl World {
         // Calls then have keys enough for the twin that takes no shortcut.
         crate::store::protocol::Rule::switch_off(Some(crate::store::protocol::Rule::TakeShortcuts));
         let (twins, copy) = (Twins::new(), MemoryDisk::new(false).open());
-        let clock = twins.clone();
         let options = StoreOptions {
             notifies: false,
             layout: Layout::new(&"t".parse().unwrap()).with_buckets(BUCKETS),
@@ -232,7 +231,7 @@ impl World {
                 alone: true,
                 first_start: false,
                 folder: Default::default(),
-                wall: Arc::new(move || clock.now() as i64 + 7),
+                monotonic: Default::default(),
             },
             min_replicas: 0,
             copy: Some(copy),
@@ -367,7 +366,7 @@ impl World {
         tokio::time::advance(Duration::from_millis(ends.fold(now, u64::max) - now + remembered))
             .await;
         tokio::time::sleep(Duration::from_secs(10)).await;
-        let always = ["}", "}:roll", "}:heartbeats", "}:canary"];
+        let always = ["}", ":3:roll", ":3:heartbeats"];
         let left = self
             .twins
             .keys()

@@ -59,8 +59,7 @@ impl Twins {
 
     fn run_twice(&self, call: &Call) -> Result<Vec<Vec<u8>>> {
         let [short, general] = &mut *self.both.lock().unwrap();
-        short.1.advance_to(self.now() as i64 * 1000);
-        general.1.advance_to(self.now() as i64 * 1000);
+        (short.1.now_us, general.1.now_us) = (self.now() as i64 * 1000, self.now() as i64 * 1000);
         let results = short.0.run(&mut short.1, call)?;
         for (ours, theirs) in results.iter().zip(general.0.run(&mut general.1, call)?) {
             let [ours, theirs] = [ours, &theirs].map(|result| Output::read(result).unwrap());

@@ -26,7 +26,7 @@ pub struct Lease {
     /// The time left.
     #[schema(example = 30000)]
     pub ttl_ms: u64,
-    /// The end by the store's clock. For people: do not compare it with your own clock.
+    /// When it is expected to end, by Redis's clock. For people: do not compare it with your own clock.
     #[schema(value_type = String, format = DateTime, example = "2026-12-25T03:00:30Z")]
     pub expires_at: Timestamp,
     /// From the receipt of the request until `ttl_ms` was measured. 0 on renew.

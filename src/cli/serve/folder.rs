@@ -9,6 +9,7 @@ use crate::{
     store::{
         RecoveryOptions,
         backend::redis::RedisUrl,
+        migration::migrate_folder,
         protocol::KeyPrefix,
         recovery::{
             Saved,
@@ -66,13 +67,14 @@ impl Folders {
     pub fn open(&self, options: &RecoveryOptions, host: &str) -> Result<(Copy, Vec<Saved>)> {
         let open = || {
             let folder = Folder::open(&options.folder)?;
+            migrate_folder(&folder)?;
             let server = Server {
                 id: options.server,
                 place: format!("{host} {}", folder.inode()?),
                 key_prefix: self.key_prefix.clone(),
                 on_redis: !options.alone,
                 is_clean: true,
-                short_until: 0,
+                short_for: 0,
             };
             Copy::open(Arc::new(folder), server)
         };

@@ -1,6 +1,6 @@
 //! The flags that choose a store.
 
-use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::{ArgGroup, Args, builder::BoolishValueParser};
 
@@ -107,7 +107,7 @@ pub struct StoreFlags {
         help_heading = "Store"
     )]
     min_replicas: u8,
-    /// Start on a Redis that can evict keys. Each eviction is then a loss, and pauses grants
+    /// Start on a Redis with an allkeys-* policy. Each eviction is then a loss, and pauses grants
     #[arg(long, env = "LEASEHOLD_ALLOW_EVICTION", value_parser = BoolishValueParser::new(), help_heading = "Store")]
     allow_eviction: bool,
     /// Accept a Redis whose failovers can be neither seen nor confirmed, and so can grant a lock twice
@@ -150,7 +150,7 @@ impl StoreFlags {
             alone: redis.is_none(),
             first_start: self.first_start || is_local && folders.is_store_new(),
             folder: PathBuf::new(),
-            wall: Arc::new(|| jiff::Timestamp::now().as_millisecond()),
+            monotonic: Default::default(),
         };
         let copy = if self.memory {
             tracing::warn!(

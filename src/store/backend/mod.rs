@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 
 use super::{
     error::{Result, StoreError},
-    protocol::{Call, MessageSink},
+    protocol::{Call, MessageSink, Tick},
 };
 
 /// Calls that one connection may have out. More than one, so that a request need not wait for
@@ -32,6 +32,11 @@ pub trait Backend: Send + Sync {
         Box::pin(ready(self.primary(bucket)))
     }
 
+    /// Whether the witnesses have named the bucket's primary, when they were asked after this tick.
+    fn was_named_since(&self, _bucket: usize, _tick: Tick) -> bool {
+        true
+    }
+
     /// The node's open connection, or a new one.
     fn connection(&self, node: NodeId) -> BoxFuture<'_, Result<Arc<dyn Connection>>>;
 
@@ -40,7 +45,7 @@ pub trait Backend: Send + Sync {
         Box::pin(ready(false))
     }
 
-    /// The node's keys that match a pattern, as far as it lets them be seen.
+    /// The node's keys that match a pattern.
     fn scan(&self, _node: NodeId, _pattern: String) -> BoxFuture<'_, Result<Vec<String>>> {
         Box::pin(ready(Ok(Vec::new())))
     }

@@ -11,7 +11,7 @@ use super::NodeId;
 use crate::store::{
     error::{Result, StoreError},
     protocol::{
-        BUCKETS, Rule,
+        BUCKETS, Monotonic, Rule, Tick,
         timing::{HEARTBEAT, TRUST},
     },
 };
@@ -19,7 +19,8 @@ use crate::store::{
 #[derive(Clone, Copy)]
 struct Route {
     node: NodeId,
-    trusted_until: Instant,
+    /// When the witnesses that named it were asked.
+    asked: Tick,
 }
 
 struct Table {
@@ -33,18 +34,23 @@ struct Table {
 pub struct Routes {
     table: RwLock<Table>,
     updated: Notify,
+    pub monotonic: Monotonic,
 }
 
 impl Routes {
-    pub fn new(cause: StoreError) -> Self {
+    pub fn new(cause: StoreError, monotonic: Monotonic) -> Self {
         let table = RwLock::new(Table { routes: [None; BUCKETS], cause, heard: None });
-        Self { table, updated: Notify::new() }
+        Self { table, updated: Notify::new(), monotonic }
     }
 
     pub fn primary(&self, bucket: usize) -> Result<NodeId> {
         let table = self.table.read().unwrap();
-        let route = table.routes[bucket].filter(|route| Instant::now() < route.trusted_until);
+        let route = table.routes[bucket].filter(|route| self.monotonic.now() < route.asked + TRUST);
         route.map(|route| route.node).ok_or_else(|| table.cause.clone())
+    }
+
+    pub fn was_named_since(&self, bucket: usize, tick: Tick) -> bool {
+        self.table.read().unwrap().routes[bucket].is_some_and(|route| route.asked >= tick)
     }
 
     /// Spares the requests of a server that was frozen an error while it asks again.
@@ -74,14 +80,14 @@ impl Routes {
     pub fn update(
         &self,
         named: impl IntoIterator<Item = Option<NodeId>>,
-        asked: Instant,
+        asked: Tick,
         cause: StoreError,
     ) {
         let mut table = self.table.write().unwrap();
         for (route, node) in table.routes.iter_mut().zip(named) {
             let node =
                 node.or(route.map(|it| it.node).filter(|_| !Rule::TrustNeedsAWitness.holds()));
-            *route = node.map(|node| Route { node, trusted_until: asked + TRUST }).or(*route);
+            *route = node.map(|node| Route { node, asked }).or(*route);
         }
         (table.cause, table.heard) = (cause, Some(Instant::now()));
         self.updated.notify_waiters();

@@ -16,7 +16,7 @@ use self::worker::Worker;
 use super::{
     backend::{Backend, NodeId},
     error::{Outage, Result},
-    protocol::{Change, Layout, Operation, Request},
+    protocol::{Change, Layout, Monotonic, Operation, Request},
 };
 
 /// Hears of every change that a reply tells of, in the order in which the operations ran.
@@ -87,6 +87,7 @@ pub struct Sender {
     pub grace_ms: u64,
     pub copies: bool,
     pub notifies: bool,
+    pub monotonic: Monotonic,
 }
 
 /// A worker for each node.

@@ -131,12 +131,14 @@ impl<'a> Worker<'a> {
             server: sender.server,
             id: &sender.id,
             grace: sender.grace_ms,
+            host_time: jiff::Timestamp::now().as_millisecond(),
             copies: sender.copies,
             notifies: sender.notifies,
             confirm: replicas > 0,
         };
         let call = |group: &Vec<Pending>| {
-            Call::new(layout, &header, group.iter().map(|pending| &pending.request))
+            let requests = group.iter().map(|pending| &pending.request);
+            Call::new(layout, &header, sender.monotonic.now(), requests)
         };
         let mut calls: Vec<_> = groups.iter().map(call).collect();
         calls.first_mut()?.with_source = std::mem::take(&mut self.send_source);

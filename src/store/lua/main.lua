@@ -1,6 +1,7 @@
 -- Runs a batch of operations, each atomically and in order. protocol/call.rs describes what it is
 -- sent, and the status that it gives each operation.
 local Bucket = require('lib/bucket')
+local Clock = require('lib/clock')
 local Lock = require('lib/lock')
 local Plain = require('lib/plain')
 
@@ -21,22 +22,29 @@ end
 
 -- An operation with no epoch checks the bucket for itself. One with no name is on the whole bucket.
 -- It gives a reply, or else a result that is packed already.
-local function run(batch, path, at, key_count, epoch, fence, offset, earliest, latest, name, args)
+local function run(batch, path, at, key_count, epoch, fence, offset, latest, name, args)
   local result = Rule.TakeShortcuts
+    and Rule.ExpireByTheEarlier
+    and Rule.StartByTheLater
     and (key_count <= Keys.SHORTCUT or path == 'ops/heartbeat')
-    and Plain.run(batch, path, at, epoch, fence, offset, earliest, latest, name, args)
+    and Plain.run(batch, path, at, epoch, fence, offset, latest, name, args)
   if result then
     return nil, result
   end
-  local bucket = Bucket.open(batch, at, key_count, name, earliest, latest)
-  if epoch and not Bucket.is_as_seen(bucket, epoch, fence, offset) then
+  local bucket = Bucket.open(batch, at, key_count, name)
+  if epoch and not Bucket.is_as_seen(bucket, epoch, fence) then
     return Status.Unchecked
+  elseif latest then
+    if not (bucket.epoch and Clock.admits(bucket, offset, latest)) then
+      return Status.Unchecked
+    end
+    Clock.advance(bucket, latest)
   end
   local reply
   if name then
     reply = on_lock(path, bucket, name, args)
   else
-    reply = operation(path)(bucket, args, earliest, latest)
+    reply = operation(path)(bucket, args)
   end
   Bucket.save(bucket)
   return reply
@@ -49,13 +57,21 @@ end
 
 local batch = cmsgpack.unpack(ARGV[1])
 local time = redis.call('TIME')
-batch.time_us, batch.work = time[1] * 1000000 + time[2], 0
+batch.wall, batch.work = time[1] * 1000 + math.floor(time[2] / 1000), 0
+-- A due time has passed only if this server's wall clock agrees, so one wrong clock raises no alert.
+batch.due_by = math.min(batch.wall, batch.host_time)
 
 -- The replication ID changes at each start and promotion, whatever proxy stands in front.
 local info = redis.pcall('INFO', 'stats', 'replication')
 batch.info = type(info) == 'string' and info or ''
 batch.history = field(batch.info, 'master_replid:', '^................') or batch.process
 batch.evicted = tonumber(field(batch.info, 'evicted_keys:', '^%d+') or 0)
+if batch.evicted > 0 then
+  -- The volatile policies evict only keys with an expiry, and none of these has one.
+  local memory = redis.pcall('INFO', 'memory')
+  local spares_us = type(memory) == 'string' and field(memory, 'maxmemory_policy:', '^volatile')
+  batch.evicted = spares_us and 0 or batch.evicted
+end
 
 local results = {}
 for i = 2, #ARGV do

@@ -1,8 +1,6 @@
 //! What `main.lua` is sent, and what it answers for each request.
 
-use tokio::time::Instant;
-
-use super::{Arg, Bounds, Keys, Layout, Operation, Urgency, table, words};
+use super::{Arg, Count, Keys, Layout, Operation, Tick, Urgency, table, words};
 
 table!(
     /// What a call's requests share.
@@ -13,6 +11,8 @@ table!(
         /// The same as text.
         id: &'a str,
         grace: u64,
+        /// This server's wall clock.
+        host_time: i64,
         /// Servers keep copies, so what lasts goes into the log.
         copies: bool,
         /// This server sends notifications, so jobs' troubles make notices.
@@ -29,13 +29,13 @@ pub struct Stamp {
     pub epoch: Option<u64>,
     /// The highest that the server has seen. A bucket whose own is lower has lost writes.
     pub fence: u64,
-    /// Of the store's clock. If another server has changed it, the bounds may be wrong.
+    /// Of the store's clock. If it has been set since, the count may be wrong.
     pub offset: i64,
-    pub clock: Option<Bounds>,
+    pub count: Option<Count>,
 }
 
 impl Stamp {
-    pub const NONE: Self = Self { epoch: None, fence: 0, offset: 0, clock: None };
+    pub const NONE: Self = Self { epoch: None, fence: 0, offset: 0, count: None };
 }
 
 /// One run of an operation.
@@ -70,14 +70,15 @@ impl Call {
     pub fn new<'a>(
         layout: &Layout,
         header: &Header,
+        now: Tick,
         requests: impl ExactSizeIterator<Item = &'a Request>,
     ) -> Self {
         let mut keys = Words::with_capacity(7 * requests.len());
         let mut args = Words::with_capacity(2 * requests.len());
-        let (now, mut may_grant) = (Instant::now(), false);
+        let mut may_grant = false;
         args.push(|out| header.write(out));
         for request in requests {
-            let (before, clock) = (keys.len(), request.stamp.clock.map(|clock| clock.at(now)));
+            let before = keys.len();
             layout.for_each_key(request.bucket, &request.keys, |parts| {
                 keys.push(|out| parts.iter().for_each(|part| out.extend(part.as_bytes())));
             });
@@ -88,8 +89,7 @@ impl Call {
                 request.stamp.epoch.write(out);
                 request.stamp.fence.write(out);
                 request.stamp.offset.write(out);
-                clock.map(|clock| clock.earliest).write(out);
-                clock.map(|clock| clock.latest).write(out);
+                request.stamp.count.map(|count| count.latest(now)).write(out);
                 request.keys.name().write(out);
                 out.extend(&request.args);
             });

@@ -58,6 +58,23 @@ impl Change {
         Some(Self(bytes.split_off(..value_at + length)?.into()))
     }
 
+    /// Something lasting that is there. `value` is its fence, its end and its record.
+    pub fn new(position: u64, key: &[u8], (fence, ends, record): (u64, u64, &[u8])) -> Self {
+        let length = |length: usize| (length as u16).to_be_bytes();
+        let parts: [&[u8]; _] = [
+            &[Reach::Log as u8],
+            &(position as f64).to_be_bytes(),
+            &length(key.len()),
+            key,
+            &length(RECORD + record.len()),
+            &[0],
+            &(fence as f64).to_be_bytes(),
+            &ends.to_be_bytes()[2..],
+            record,
+        ];
+        Self(parts.concat().into())
+    }
+
     pub fn read(mut bytes: &[u8]) -> Option<Self> {
         Self::take(&mut bytes)
     }
@@ -120,6 +137,21 @@ impl Change {
     pub fn ends(&self) -> u64 {
         let at = self.value_at() + 9;
         self.0[at..at + 6].iter().fold(0, |time, byte| time << 8 | u64::from(*byte))
+    }
+
+    pub fn record(&self) -> &[u8] {
+        &self.0[self.value_at() + RECORD..]
+    }
+
+    /// The same change by a clock that is so far ahead. `lib/shift.lua` moves its other times.
+    pub fn shifted(&self, by: i64) -> Self {
+        if by == 0 {
+            return self.clone();
+        }
+        let (mut bytes, at) = (self.0.to_vec(), self.value_at() + 9);
+        bytes[at..at + 6]
+            .copy_from_slice(&self.ends().saturating_add_signed(by).to_be_bytes()[2..]);
+        Self(bytes.into())
     }
 
     /// The ending of this thing, at a position.

@@ -1,24 +1,63 @@
+//! How a server keeps time for itself.
+
+use std::{
+    ops::{Add, Sub},
+    time::Duration,
+};
+
 use tokio::time::Instant;
 
 use super::timing::DRIFT;
 
-/// At the instant `when`, the store's clock lay between two times, in milliseconds.
-#[derive(Debug, Clone, Copy)]
-pub struct Bounds {
-    pub when: Instant,
-    pub earliest: i64,
-    pub latest: i64,
+/// This host's monotonic clock. It never steps, but it stands still while the machine is suspended.
+#[derive(Clone, Default)]
+pub struct Monotonic {
+    /// The simulation sets it, in microseconds.
+    #[cfg(test)]
+    pub behind: std::sync::Arc<std::sync::atomic::AtomicU64>,
 }
 
-impl Bounds {
-    /// The same for a later instant, by this server's monotonic clock.
-    pub fn at(self, when: Instant) -> Self {
-        let passed = (when - self.when).as_millis() as i64;
-        let drift = passed / DRIFT + 1;
-        Self {
-            when,
-            earliest: self.earliest + passed - drift,
-            latest: self.latest + passed + 1 + drift,
-        }
+/// A reading of it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tick(Instant);
+
+impl Monotonic {
+    pub fn now(&self) -> Tick {
+        let now = Instant::now();
+        #[cfg(test)]
+        let now =
+            now - Duration::from_micros(self.behind.load(std::sync::atomic::Ordering::SeqCst));
+        Tick(now)
+    }
+}
+
+impl Add<Duration> for Tick {
+    type Output = Self;
+
+    fn add(self, length: Duration) -> Self {
+        Self(self.0 + length)
+    }
+}
+
+impl Sub for Tick {
+    type Output = Duration;
+
+    fn sub(self, earlier: Self) -> Duration {
+        self.0 - earlier.0
+    }
+}
+
+/// A server's count of the store's time: at the tick `at`, the clock showed no more than `time`.
+#[derive(Debug, Clone, Copy)]
+pub struct Count {
+    pub time: u64,
+    pub at: Tick,
+}
+
+impl Count {
+    /// The most that the store's clock can show by now.
+    pub fn latest(self, now: Tick) -> u64 {
+        let passed = (now - self.at).as_millis() as u64;
+        self.time + passed + passed / DRIFT + 1
     }
 }

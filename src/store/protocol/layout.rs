@@ -7,11 +7,11 @@ use crate::domain::{Invalid, Name};
 pub const BUCKETS: usize = 128;
 const SLOTS_PER_BUCKET: usize = 16_384 / BUCKETS;
 
-/// Each key's name in Lua, and what follows the bucket in Redis. The lock's name follows those that
-/// end in a colon. An operation declares the first so many.
+/// Each key's name in Lua, and what follows the bucket and `FORMAT` in Redis. The lock's name
+/// follows those that end in a colon. An operation declares the first so many.
 pub const KEYS: [(&str, &str); 26] = [
     ("BUCKET", ""),
-    ("CANARY", ":canary"),
+    ("ENDS", ":ends"),
     ("INDEX", ":i"),
     ("RECORD", ":l:"),
     ("PAUSES", ":pauses"),
@@ -21,8 +21,8 @@ pub const KEYS: [(&str, &str); 26] = [
     ("JOB_COUNTS", ":jobs-count"),
     ("HEARTBEATS", ":heartbeats"),
     ("MEMBERS", ":roll"),
-    ("LARGE", ":large"),
     ("JOBS", ":jobs"),
+    ("JOBS_CHANGE", ":jobs-change"),
     ("JOBS_DUE", ":jobs-due"),
     ("HOLDERS", ":h:"),
     ("HOLDERS_ENDS", ":he:"),
@@ -39,7 +39,8 @@ pub const KEYS: [(&str, &str); 26] = [
     ("PREFIX_MARKS", ":d:."),
 ];
 const RECORD: usize = 3;
-const MARKS: usize = 20;
+/// In every key but a bucket's record, so that a migration can write beside what it reads.
+pub const FORMAT: &str = ":3";
 pub const SHORTCUT: usize = 5;
 pub const PLAIN: usize = 8;
 pub const OF_BUCKET: usize = 14;
@@ -94,12 +95,15 @@ pub enum Keys {
     All(Name),
     /// The bucket's keys, then the records of these locks.
     Records(Vec<Name>),
+    /// Exactly these keys, for a bucket or a lock.
+    Exactly(Option<Name>, Vec<String>),
 }
 
 impl Keys {
     pub fn name(&self) -> Option<&Name> {
         match self {
             Self::Shortcut(name) | Self::Plain(name) | Self::All(name) => Some(name),
+            Self::Exactly(name, _) => name.as_ref(),
             Self::Bucket | Self::Records(_) => None,
         }
     }
@@ -138,29 +142,26 @@ impl Layout {
         &self.buckets[bucket]
     }
 
-    /// What the key of a lock's done marks has before the lock's name.
-    pub fn marks_of(&self, bucket: usize) -> String {
-        format!("{}{}", self.buckets[bucket], KEYS[MARKS].1)
-    }
-
-    /// A pattern for those keys in every bucket. A prefix has nothing that is special in one.
-    pub fn any_marks(&self) -> String {
-        format!("{}{{*}}{}*", self.channel.trim_end_matches("wake"), KEYS[MARKS].1)
+    /// A pattern for the keys of every bucket. A prefix has nothing that is special in one.
+    pub fn any_key(&self) -> String {
+        format!("{}{{*}}:*", self.channel.trim_end_matches("wake"))
     }
 
     /// Each key is the concatenation of its parts.
-    pub fn for_each_key(&self, bucket: usize, keys: &Keys, mut visit: impl FnMut([&str; 3])) {
+    pub fn for_each_key(&self, bucket: usize, keys: &Keys, mut visit: impl FnMut([&str; 4])) {
         let (count, records): (_, &[Name]) = match keys {
             Keys::Bucket => (OF_BUCKET, &[]),
             Keys::Shortcut(_) => (SHORTCUT, &[]),
             Keys::Plain(_) => (PLAIN, &[]),
             Keys::All(_) => (KEYS.len(), &[]),
             Keys::Records(names) => (OF_BUCKET, names),
+            Keys::Exactly(_, keys) => return keys.iter().for_each(|key| visit([key, "", "", ""])),
         };
         let (bucket, name) = (&self.buckets[bucket], keys.name().map_or("", Name::as_str));
-        for (_, kind) in &KEYS[..count] {
-            visit([bucket, kind, if kind.ends_with(':') { name } else { "" }]);
+        visit([bucket, "", "", ""]);
+        for (_, kind) in &KEYS[1..count] {
+            visit([bucket, FORMAT, kind, if kind.ends_with(':') { name } else { "" }]);
         }
-        records.iter().for_each(|name| visit([bucket, KEYS[RECORD].1, name.as_str()]));
+        records.iter().for_each(|name| visit([bucket, FORMAT, KEYS[RECORD].1, name.as_str()]));
     }
 }

@@ -12,14 +12,15 @@ operations! {
         to: &'a [u8],
         count: u64,
         of_jobs: bool,
-        /// It is answered during a pause too.
-        to_migrate: bool,
     } -> Vec<Name>;
 
-    /// Replies with how many had expired.
-    "unlist", Ordinary, Server, Unlist<'a> { names: &'a [Name] } -> usize;
+    /// Replies with entries of `lib/ends.lua`.
+    "ended", Ordinary, Server, FindEnded { count: u64 } -> Vec<String>;
 
-    "drain", Ordinary, Server, Drain {} -> Done;
+    "sweep_plain", Ordinary, Server, SweepPlain<'a> { names: &'a [Name] } -> Vec<Name>;
+
+    /// `part` is what follows the lock's name in an entry.
+    "sweep", Ordinary, Server, Sweep<'a> { part: &'a str } -> Done;
 
     "probe", Urgent, Server, Probe {} -> Done;
 
@@ -34,11 +35,10 @@ replies! {
 /// What a bucket's maintenance has to do.
 #[derive(Debug, Clone, Deserialize)]
 pub struct Survey {
-    /// Some locks that have a large set whose last entry has ended.
-    pub large: Vec<Name>,
+    /// The sweep has something to remove.
+    pub has_ended: bool,
     /// Some jobs whose state time has changed.
     pub stale_jobs: Vec<Name>,
-    pub has_locks: bool,
     /// The log has more to trim.
     pub has_old_entries: bool,
 }

@@ -65,11 +65,12 @@ pub enum Gossip {
     Look {
         from: u64,
     },
-    /// Changes to keep, for one server or for all: each time a ticket, a bucket and its epoch.
+    /// Changes to keep, for one server or for all: each time a ticket, a bucket, its epoch and
+    /// its clock's offset.
     Keep {
         from: u64,
         to: Option<u64>,
-        parcels: Vec<(u64, usize, u64, ByteBuf)>,
+        parcels: Vec<(u64, usize, u64, i64, ByteBuf)>,
     },
     Kept {
         from: u64,

@@ -10,6 +10,7 @@ mod layout;
 mod locks;
 mod maintenance;
 mod message;
+pub mod migration;
 mod pauses;
 mod recovery;
 mod rule;
@@ -22,23 +23,23 @@ pub use self::{
     arg::Arg,
     call::*,
     change::*,
-    clock::Bounds,
+    clock::{Count, Monotonic, Tick},
     jobs::{
         Attend, Cancel, Cancelled, GetJob, GetOutput, Notified, PauseJob, Printed, ResumeJob,
         RetireJob, ReviewJob, Reviewed, Runs, Trigger, Triggered,
     },
-    layout::{BUCKETS, KeyPrefix, Keys, Layout, slot},
+    layout::{BUCKETS, FORMAT, KeyPrefix, Keys, Layout, slot},
     locks::{
         Abandon, Acquire, Acquired, Ended, ForgetOnce, GetOnce, GetStatus, Holding, Holds, Looked,
         Refresh, Refreshed, Release, Renew, Renewed, Retract, Revoke, Revoked,
     },
-    maintenance::{Done, Drain, Names, Probe, Survey, TakeSurvey, Unlist},
+    maintenance::{Done, FindEnded, Names, Probe, Survey, Sweep, SweepPlain, TakeSurvey},
     message::*,
     pauses::{Gated, PausePrefix, PausedPrefixes},
     recovery::{
         Adopt, Adopted, Beat, Cause, CheckIn, CheckedIn, Heartbeat, Leave, Listed, LogPage,
         MAX_SERVERS, Paused, Publish, Pulse, ReadClock, ReadLog, Reading, Restore, Restored,
-        Servers,
+        Servers, Timed,
     },
     rule::Rule,
 };
@@ -154,7 +155,7 @@ macro_rules! words {
         impl $name {
             pub const ALL: &[(&str, Self)] = &[$((stringify!($variant), Self::$variant)),*];
 
-            fn of_number(number: u8) -> Option<Self> {
+            pub fn of_number(number: u8) -> Option<Self> {
                 Self::ALL.get(usize::from(number)).map(|(_, variant)| *variant)
             }
 

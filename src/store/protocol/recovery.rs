@@ -13,28 +13,26 @@ pub const MAX_SERVERS: usize = 128;
 
 operations! {
     "read_clock", Urgent, Server, ReadClock {
-        /// The bucket's, as the server last saw it.
+        /// The bucket's, as the server last read them.
         offset: i64,
-        /// What the caller last read, on which a correction rests.
-        shown: i64,
-        version: u64,
-        /// What to add to it.
-        correction: Option<i64>,
-    } -> Reading;
+        lost: u64,
+        agreed: Option<u64>,
+        /// None if it has not read the clock since it started.
+        latest: Option<u64>,
+        /// Redis's clock is ahead of its count, or it has none.
+        sets_back: bool,
+    } -> Timed;
 
     "heartbeat", Urgent, Server, Heartbeat {
         /// Of the list of members, as the server last read it.
         version: u64,
         /// When it last had the whole log.
         caught_up_at: u64,
-        /// Its host's clock, if it vouches for the store's.
-        wall: Option<i64>,
     } -> Pulse;
 
     "check_in", Urgent, Server, CheckIn<'a> {
         version: u64,
         caught_up_at: u64,
-        wall: Option<i64>,
         /// The one that the server is in, or 0.
         epoch: u64,
         /// Names the epoch that this call may begin, and the store if that is new.
@@ -42,7 +40,6 @@ operations! {
         /// The highest fence that it has seen, and what no earlier one can have passed.
         high: u64,
         ceiling: u64,
-        offset: i64,
         /// The store that its copy is of, and the last recovery that the copy has followed.
         origin: Option<u64>,
         lineage: u64,
@@ -53,6 +50,8 @@ operations! {
         names: &'a str,
         names_at: u64,
         heard_at: u64,
+        /// How long ago that was.
+        away: u64,
         /// It may report, as far as it knows.
         is_member: bool,
         /// It has served since it started, so it has kept time by its own clock.
@@ -66,12 +65,9 @@ operations! {
         alone: bool,
         first_start: bool,
         min_pause: u64,
-        /// How long it has known of this epoch's pause, by its own clock.
-        paused_for: u64,
-        /// When the short leases that it has forgotten end.
-        horizon: u64,
+        /// How long the short leases that it has forgotten may last.
+        forgotten_for: Option<u64>,
         /// What it has done in this epoch. `donated` is the term in which it was the donor.
-        migrated: bool,
         donated: Option<u64>,
         restored: bool,
         /// Its version and host.
@@ -89,13 +85,7 @@ operations! {
 
     "read_log", Ordinary, Server, ReadLog { after: u64, as_donor: bool } -> LogPage;
 
-    "adopt", Ordinary, Server, Adopt {
-        /// Not only the leases.
-        migrates: bool,
-        leases_from: u64,
-        marks_from: Option<u64>,
-        skip: u64,
-    } -> Adopted;
+    "adopt", Ordinary, Server, Adopt { from: u64 } -> Adopted;
 
     /// Replies with how many members have been silent since a time, or since now, and with now.
     "leave", Urgent, Server, Leave { since: Option<u64> } -> (usize, u64);
@@ -107,6 +97,12 @@ operations! {
 }
 
 replies! {
+    enum Timed {
+        Reading(Reading),
+        /// The first byte of the bucket's record.
+        OtherFormat(u8),
+    }
+
     enum Pulse {
         Beat(Beat),
         /// Something has changed.
@@ -115,8 +111,6 @@ replies! {
 
     enum CheckedIn {
         Listed(Box<Listed>),
-        /// The stored format.
-        Newer(u8),
         /// Redis holds another store.
         Foreign,
         /// The list of members is full.
@@ -125,7 +119,7 @@ replies! {
 
     /// Why an epoch began.
     #[derive(Clone, Copy, PartialEq)]
-    enum Cause { Empty, Moved, Replaced, Evicted, ClockStepped, Upgrade }
+    enum Cause { Empty, Moved, Replaced, Evicted }
 
     #[derive(PartialEq)]
     enum Restored {
@@ -139,27 +133,23 @@ replies! {
     }
 
     /// Where to go on.
-    enum Adopted { Leases(u64), Marks(u64, u64), All }
+    enum Adopted { More(u64), All }
 }
 
 /// The store's clock as Redis has it.
 #[derive(Debug, Clone, Copy, Deserialize)]
 pub struct Reading {
-    pub shown: i64,
+    pub time: u64,
     pub offset: i64,
-    /// When a server last found it right, and how far it was then ahead of that server's host.
-    pub vouched: i64,
-    pub skew: i64,
-    /// 0 if the bucket is missing, or on another primary than its epoch began on.
-    pub epoch: u64,
-    /// Of the list of members. It rises whenever a server starts.
-    pub version: u64,
+    /// How much time the clock has lost to servers that had not kept time.
+    pub lost: u64,
 }
 
 #[derive(Debug, Deserialize)]
 pub struct Beat {
     pub reading: Reading,
-    pub now: u64,
+    /// The time that has surely come.
+    pub agreed: u64,
     pub fence: u64,
     pub log_last: u64,
     pub floor: u64,
@@ -207,7 +197,6 @@ pub struct Paused {
     pub complete: u64,
     /// Redis had nothing of the bucket.
     pub empty: bool,
-    pub migrating: bool,
     pub has_donor: bool,
     /// If this server is the donor.
     pub term: Option<u64>,

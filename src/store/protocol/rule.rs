@@ -11,18 +11,22 @@ words! {
         NoticeEviction,
         /// A bucket that lacks what a server has seen has lost writes.
         NoticeGoingBack,
-        /// A bucket whose canary has expired early has lost keys to Redis's clock.
-        KeepACanary,
-        /// No operation takes the time to be later than its server knows it can be.
-        BoundTheClock,
-        /// While Redis's clock is later than that, a lease ends by the earliest that it can be.
-        EndLeasesByTheEarliest,
-        /// Servers take a step of Redis's clock out of the store's.
-        CorrectTheClock,
-        /// Even a small one, or a server that starts later would be behind the others.
-        CorrectASmallStepBack,
-        /// The clock is not set forward if a server has started since it was last found right.
-        DeferToAStartedServer,
+        /// Things end by the earlier of Redis's time and the caller's count.
+        ExpireByTheEarlier,
+        /// New ends count from Redis's time.
+        StartByTheLater,
+        /// The clock never falls below the agreed time.
+        NeverFallBelowAgreed,
+        /// A server keeps the tighter of its old count and a new reading.
+        KeepTheTighterCount,
+        /// A server that has just started counts from the agreed time.
+        CountFromTheAgreed,
+        /// A server takes off its count the time that the clock has lost.
+        HeedLostTime,
+        /// A copy's ends are moved onto the clock of the bucket that they are restored to.
+        ShiftRestoredEnds,
+        /// A server that may have been suspended asks the witnesses again.
+        DoubtAfterASuspend,
         /// Only a witness that answers renews the trust in a primary.
         TrustNeedsAWitness,
         /// A reply from a node that is no longer the primary is dropped.

@@ -3,8 +3,8 @@
 use std::{collections::HashMap, sync::LazyLock};
 
 use super::{
-    Hint, Kind, Module, Reach, Rule, Status, jobs, layout, locks, maintenance, pauses, recovery,
-    timing,
+    Hint, Kind, Module, Reach, Rule, Status, jobs, layout, locks, maintenance, migration, pauses,
+    recovery, timing,
 };
 use crate::domain::{
     Event, MAX_HOLDERS, MAX_HOSTS, MAX_PAUSED_PREFIXES, MAX_TRIGGERS, Name, TRIGGER,
@@ -22,9 +22,9 @@ macro_rules! libraries {
 
 /// A module is looked for in this order, so the commonest come first.
 const LIBRARIES: &[Module] = libraries![
-    plain bucket lease pause_index changes lock holders pauses number line expiring_set wake log
+    plain bucket clock lease ends pause_index changes lock holders pauses number line expiring_set wake log
     heartbeat members survey view marks run job job_index occasions runs history hosts triggers
-    alerts epoch recovery restore
+    alerts epoch recovery restore shift earlier
 ];
 
 pub fn modules() -> impl Iterator<Item = &'static Module> + Clone {
@@ -34,6 +34,7 @@ pub fn modules() -> impl Iterator<Item = &'static Module> + Clone {
         .chain(operations.into_iter().flatten())
         .chain(jobs::OPERATIONS)
         .chain(pauses::OPERATIONS)
+        .chain(migration::OPERATIONS)
 }
 
 /// The Lua for each `Space.Name`.
@@ -51,7 +52,11 @@ impl Constants {
         all.add("Timing", timing::ALL.iter().copied());
         all.add("Limit", [("HOLDERS", MAX_HOLDERS), ("SERVERS", recovery::MAX_SERVERS as _)]);
         all.add("Limit", [("HOSTS", MAX_HOSTS), ("TRIGGERS", MAX_TRIGGERS)]);
-        all.add("Limit", [("PREFIXES", MAX_PAUSED_PREFIXES)]);
+        all.add("Limit", [("PREFIXES", MAX_PAUSED_PREFIXES), ("FENCE_STEP", timing::FENCE_STEP)]);
+        let (old_keys, page) = (migration::OLD_KEYS, migration::PAGE as usize);
+        all.add("Old", old_keys.iter().enumerate().map(|(at, (name, _))| (*name, at)));
+        all.add("Old", [("ALL", old_keys.len()), ("PAGE", page)]);
+        all.add("Old", [("MIGRATING", migration::MIGRATING)]);
         let reserved = [("PREFIXES", Name::OF_PREFIXES), ("TRIGGER", TRIGGER)];
         all.add("Reserved", reserved.map(|(name, text)| (name, format!("'{text}'"))));
         all.add("Kind", Kind::ALL.iter().map(|(name, kind)| (*name, *kind as u8)));
@@ -65,6 +70,7 @@ impl Constants {
             recovery::REPLIES,
             maintenance::REPLIES,
             pauses::REPLIES,
+            migration::REPLIES,
             &[("Event", Event::WORDS)],
         ];
         for (name, variants) in replies.into_iter().flatten() {

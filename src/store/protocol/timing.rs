@@ -25,20 +25,16 @@ timings! {
     /// Between two questions to the witnesses.
     WITNESS_EVERY = 250;
     /// A newcomer that no member has seen waits this long before it reports. So a member that was
-    /// out of touch for less than this, less `TRUST`, knows everyone who has reported.
-    UNSEEN = 8_000;
+    /// out of touch for less than this, less `TRUST` and `LATE`, knows everyone who has reported.
+    UNSEEN = 9_000;
     /// Where an empty Redis may be new, any server that knows better has come within this time.
     FIRST_START = 2_000;
     /// How long another machine has to confirm something lasting.
     CONFIRM_WITHIN = 1_000;
-    /// The store's clock may fall this far behind a server's before that is corrected.
+    /// Redis's clock may run this far ahead of a server's count before the server sets it back.
     SLACK = 100;
-    /// A check-in that seems to have been on its way for longer than this is refused, because
-    /// Redis's clock may have stepped forward.
+    /// A call that arrives this far behind Redis's clock does not run.
     LATE = 1_000;
-    /// Redis keeps a key for this long after its contents have ended. Half of it may be used up by
-    /// small steps of Redis's clock, and the canary lives for the rest.
-    LINGER = 4_000;
     /// The longest that connecting, or one call, may take.
     CALL_TIMEOUT = 2_000;
     /// The longest that a request waits for a pause, which is less than a client's patience.
@@ -46,16 +42,15 @@ timings! {
     /// A server that is handed a notice has this long before another is.
     NOTICE = 6_000;
     /// A server notes the store's clock on its disk at least this often.
-    SAVE_EVERY = 30_000;
+    SAVE_EVERY = 10_000;
 }
 
 /// Two clocks may drift apart by one millisecond in so many.
-pub const DRIFT: i64 = 1_000;
+pub const DRIFT: u64 = 1_000;
 
-/// Added to the highest known fence where the clock does not show how far others may have got. It
-/// is more than the microseconds since a server last noted the clock, and more than the changes
-/// that one bucket can see between two heartbeats.
-pub const FENCE_STEP: u64 = 1 << 27;
+/// No server reports a fence this far above the one on its disk, or above what the others have
+/// seen. As microseconds it is about a second, so the wall clock soon passes a fence that it raises.
+pub const FENCE_STEP: u64 = 1 << 20;
 
 pub const fn ms(length: Duration) -> i64 {
     length.as_millis() as i64
@@ -69,13 +64,10 @@ const _: () = {
     // One slow answer from the witnesses does not use up the trust.
     assert!(4 * ms(WITNESS_EVERY) <= ms(TRUST));
     // A member sits out a failed call and the old primary's trust, and is still a witness.
-    assert!(ms(HEARTBEAT) + ms(CALL_TIMEOUT) + 2 * ms(TRUST) < ms(UNSEEN));
+    assert!(ms(HEARTBEAT) + ms(CALL_TIMEOUT) + 2 * ms(TRUST) + ms(LATE) < ms(UNSEEN));
     // Every running server reaches an emptied Redis before it is taken for a new one.
     assert!(2 * ms(HEARTBEAT) <= ms(FIRST_START));
-    // The canary outlives the time between two heartbeats.
-    assert!(2 * ms(HEARTBEAT) <= ms(LINGER) / 2);
-    assert!(ms(SLACK) < ms(LATE) && ms(LATE) < ms(LINGER) / 2);
+    assert!(ms(SLACK) < ms(LATE));
     // A request outwaits a first start, and the trust in an old primary.
-    assert!(ms(FIRST_START) + ms(HEARTBEAT) < ms(PATIENCE) && ms(TRUST) < ms(PATIENCE));
-    assert!(2 * ms(SAVE_EVERY) * 1_000 < FENCE_STEP as i64);
+    assert!(ms(FIRST_START) + ms(HEARTBEAT) < ms(PATIENCE) && ms(TRUST) + ms(LATE) < ms(PATIENCE));
 };

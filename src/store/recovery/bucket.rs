@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::{
     RecoveryOptions,
-    clock::{Anchor, Authority, Clock, Exchange},
+    clock::{Clock, Kept, Trip},
     journal::Journal,
     membership::{Membership, NEWCOMER, Standing},
     progress::Progress,
@@ -23,7 +23,8 @@ use super::{
 use crate::store::{
     error::StoreError,
     protocol::{
-        Beat, Cause, Change, CheckIn, Heartbeat, Listed, Paused, ReadClock, Reading, Rule, Stamp,
+        Beat, Cause, Change, CheckIn, Heartbeat, Listed, Monotonic, Paused, ReadClock, Reading,
+        Rule, Stamp, Tick,
         timing::{FENCE_STEP, FRESH, HEARTBEAT, SAVE_EVERY, ms},
     },
 };
@@ -53,7 +54,6 @@ pub struct Restored {
     /// Redis has another store's data. This server's copy is added to it, and ends nothing there.
     is_foreign: bool,
     journal: bool,
-    migrated: bool,
     donated: Option<u64>,
     rest: bool,
 }
@@ -63,8 +63,6 @@ pub struct Restored {
 pub enum Work {
     /// Restore the short leases from this position on.
     Journal { survived: u64, empty: bool },
-    /// Log what format 1 stored.
-    Migrate,
     /// Make Redis agree with this server's copy up to `position`.
     Donate { term: u64, complete: u64, position: u64 },
     /// Restore what the copy has beyond the donor's.
@@ -94,7 +92,8 @@ pub enum Call<'a> {
 }
 
 pub enum Event {
-    Clock(Reading),
+    /// With whether the call set it back.
+    Clock(Reading, bool),
     /// With what the check-in said and got.
     Listed {
         reply: Box<Listed>,
@@ -139,19 +138,9 @@ pub struct Saved {
     names_at: u64,
     heard_at: u64,
     is_member: bool,
-    anchor: Anchor,
+    pub clock: Kept,
     /// Short leases that could not be handed over. They count only after a clean stop.
     pub journal: Vec<ByteBuf>,
-}
-
-/// What a server that has crashed may have forgotten.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Forgotten {
-    Nothing,
-    /// Short leases, which have ended a grace after its start.
-    ShortLeases(Instant),
-    /// Leases that end by this time.
-    Until(u64),
 }
 
 pub struct Bucket {
@@ -160,10 +149,20 @@ pub struct Bucket {
     check: Check,
     /// Why the last heartbeat failed, if it did.
     pub failure: Option<StoreError>,
-    fresh_until: Instant,
+    monotonic: Monotonic,
+    fresh_until: Tick,
+    /// When it found that it may have been suspended, until the witnesses have been asked again.
+    pub woke_at: Option<Tick>,
+    /// Redis's own time at the last reading, and both clocks when it last knew all the members.
+    wall: i64,
+    heard: Option<(Tick, i64)>,
+    /// The highest fence a while ago, and at some time since then.
+    old: u64,
+    aging: (Instant, u64),
     /// The highest fence that it has seen in this epoch.
     high: u64,
-    forgotten: Forgotten,
+    /// After a crash: when the short leases that it has forgotten have ended.
+    forgotten: Option<Instant>,
     saved_at: Instant,
     /// The highest that a restart would find.
     pub high_on_disk: u64,
@@ -174,11 +173,12 @@ pub struct Bucket {
 }
 
 impl Bucket {
-    pub fn new(saved: Saved, forgotten: Forgotten, now: Instant) -> Self {
+    pub fn new(saved: Saved, forgotten: Option<Instant>, monotonic: Monotonic) -> Self {
+        let now = Instant::now();
         let Saved { epoch, high, origin, lineage, position, .. } = saved;
         let mut journal = Journal::default();
         journal.forget_logged_endings(position);
-        for lease in saved.journal.iter().filter(|_| forgotten == Forgotten::Nothing) {
+        for lease in saved.journal.iter().filter(|_| forgotten.is_none()) {
             Change::read(lease).inspect(|lease| _ = journal.note(lease));
         }
         Self {
@@ -186,12 +186,18 @@ impl Bucket {
             epoch,
             check: Check::NeedsClock,
             failure: None,
-            fresh_until: now,
+            fresh_until: monotonic.now(),
+            monotonic,
+            woke_at: None,
+            wall: 0,
+            heard: None,
+            old: 0,
+            aging: (now, 0),
             high,
             forgotten,
             saved_at: now,
             high_on_disk: 0,
-            clock: Clock::after(saved.anchor),
+            clock: Clock::after(saved.clock),
             membership: Membership::new(
                 saved.names,
                 saved.is_member,
@@ -215,21 +221,13 @@ impl Bucket {
             names_at: membership.names_at,
             heard_at: membership.heard_at,
             is_member: membership.is_member(),
-            anchor: Some(self.clock.anchor).filter(|_| self.has_a_past()).unwrap_or_default(),
+            clock: self.clock.kept,
             journal: Vec::new(),
         }
     }
 
     fn has_a_past(&self) -> bool {
         self.progress.origin.is_some() || self.membership.heard_at > 0
-    }
-
-    fn authority(&self) -> Authority {
-        match (self.membership.is_senior(), self.has_a_past()) {
-            (true, _) => Authority::Senior,
-            (false, true) => Authority::Remembered,
-            (false, false) => Authority::None,
-        }
     }
 
     pub fn pause(&self) -> Option<&BucketPause> {
@@ -246,22 +244,16 @@ impl Bucket {
             .filter(|_| !matches!(self.phase, Phase::Restoring(..)))
     }
 
-    /// When the short leases that it has forgotten end, if that is still to come.
-    pub fn horizon(&self, now: Instant) -> Option<u64> {
-        let clock = self.clock.bounds().map(|clock| clock.at(now));
-        match self.forgotten {
-            Forgotten::ShortLeases(end) if now < end => {
-                Some(clock.map_or(0, |clock| clock.latest + ms(end - now) + 1) as u64)
-            }
-            Forgotten::Until(end) if clock.is_none_or(|clock| clock.earliest < end as i64) => {
-                Some(end)
-            }
-            _ => None,
-        }
+    /// How long the short leases that it has forgotten may still last.
+    pub fn forgotten_for(&self, now: Instant) -> Option<Duration> {
+        self.forgotten.filter(|end| now < *end).map(|end| end - now)
     }
 
-    pub fn may_report(&self, now: Instant) -> bool {
-        (now < self.fresh_until || !Rule::BeatBeforeReporting.holds()) && !self.awaits_the_disk()
+    pub fn may_report(&self) -> bool {
+        let is_fresh = self.monotonic.now() < self.fresh_until;
+        (is_fresh || !Rule::BeatBeforeReporting.holds())
+            && self.woke_at.is_none()
+            && !self.awaits_the_disk()
     }
 
     /// After a crash it adds `FENCE_STEP` to the fence on its disk, which must pass all it reported.
@@ -271,19 +263,14 @@ impl Bucket {
             && Rule::SyncAFenceThatJumps.holds()
     }
 
-    /// Where the clock has passed the counter, it shows how far any server may have got.
-    pub fn is_ahead_of_the_clock(&self, now: Instant) -> bool {
-        let latest = self.clock.bounds().map_or(0, |clock| clock.at(now).latest);
-        self.high > (latest + ms(HEARTBEAT)) as u64 * 1_000
+    /// Otherwise the next epoch begins above every fence, whatever is on disk.
+    pub fn is_ahead_of_the_wall_clock(&self) -> bool {
+        self.high > (self.wall + ms(HEARTBEAT)) as u64 * 1_000
     }
 
     /// What to run an operation under. With `for_client`, its reply may also be passed on.
     pub fn stamp(&self, for_client: bool, now: Instant) -> Result<Stamp, Hold> {
-        if self.clock.is_in_doubt() && !self.membership.is_senior() {
-            return Err(Hold::Others);
-        }
-        if !matches!(self.check, Check::Stale | Check::Done) || for_client && !self.may_report(now)
-        {
+        if !matches!(self.check, Check::Stale | Check::Done) || for_client && !self.may_report() {
             return Err(Hold::Unchecked);
         }
         let is_quiet = self.pause().is_some_and(|pause| now < pause.quiet_until);
@@ -293,8 +280,8 @@ impl Bucket {
         Ok(Stamp {
             epoch: Some(self.epoch),
             fence: self.high,
-            offset: self.clock.offset(),
-            clock: self.clock.bounds(),
+            offset: self.clock.kept.offset,
+            count: self.clock.count(),
         })
     }
 
@@ -316,7 +303,7 @@ impl Bucket {
 
     /// Whether others have long had the time to copy what is at this position.
     pub fn is_old(&self, position: u64) -> bool {
-        position + 1_000 * ms(FRESH) as u64 <= self.high
+        position <= self.old
     }
 
     pub fn next_call<'a>(
@@ -324,24 +311,21 @@ impl Bucket {
         options: &RecoveryOptions,
         about: Option<&'a str>,
         is_running: bool,
-        (now, wall): (Instant, i64),
+        now: Instant,
     ) -> (Call<'a>, Stamp) {
         let (membership, progress) = (&self.membership, &self.progress);
         let (version, caught_up_at) = (membership.version, progress.caught_up_at);
-        let may_vouch = (self.clock.is_unanchored || membership.is_member()) && self.has_a_past();
-        let wall = (membership.is_senior() || may_vouch).then_some(wall);
-        let Some(clock) = self.clock.bounds().filter(|_| self.check != Check::NeedsClock) else {
-            let reading = self.clock.next_reading(now, self.authority());
-            return (Call::ReadClock(reading), Stamp::NONE);
+        let Some(count) = self.clock.count().filter(|_| self.check != Check::NeedsClock) else {
+            return (Call::ReadClock(self.clock.next_reading(self.monotonic.now())), Stamp::NONE);
         };
         let stamp = Stamp {
             epoch: Some(self.epoch),
             fence: self.high,
-            offset: self.clock.offset(),
-            clock: Some(clock),
+            offset: self.clock.kept.offset,
+            count: Some(count),
         };
         if self.check == Check::Done && self.pause().is_none() && membership.is_member() {
-            return (Call::Heartbeat(Heartbeat { version, caught_up_at, wall }), stamp);
+            return (Call::Heartbeat(Heartbeat { version, caught_up_at }), stamp);
         }
 
         let (is_confirmed, replicas) = match membership.standing {
@@ -351,21 +335,22 @@ impl Bucket {
             }
             Standing::Member | Standing::Senior => (false, 0),
         };
-        let (migrated, donated, restored) = match &self.phase {
-            Phase::Restoring(_, done) => (done.migrated, done.donated, done.journal && done.rest),
-            phase => (false, None, matches!(phase, Phase::CheckedIn(_))),
+        let (donated, restored) = match &self.phase {
+            Phase::Restoring(_, done) => (done.donated, done.journal && done.rest),
+            phase => (None, matches!(phase, Phase::CheckedIn(_))),
         };
-        let has_crashed = self.forgotten != Forgotten::Nothing && !membership.is_senior();
-        let is_unsure = has_crashed || self.is_ahead_of_the_clock(now);
+        let has_crashed = self.forgotten.is_some() && !membership.is_senior();
+        // If this machine was suspended, only Redis's clock shows how long it has been away.
+        let away = self.heard.map_or(i64::from(u32::MAX), |(tick, wall)| {
+            ms(self.monotonic.now() - tick).max(self.wall - wall)
+        });
         let check_in = CheckIn {
             version,
             caught_up_at,
-            wall,
             epoch: self.epoch,
             nonce: fastrand::u64(1..1 << 48),
             high: self.high,
-            ceiling: self.high + if is_unsure { FENCE_STEP } else { 0 },
-            offset: self.clock.offset(),
+            ceiling: self.high + if has_crashed { FENCE_STEP } else { 0 },
             origin: progress.origin,
             lineage: progress.lineage,
             position: progress.position,
@@ -373,6 +358,7 @@ impl Bucket {
             names: &membership.names,
             names_at: membership.names_at,
             heard_at: membership.heard_at,
+            away: away as u64,
             is_member: membership.is_member(),
             is_senior: membership.is_senior(),
             is_running,
@@ -381,9 +367,7 @@ impl Bucket {
             alone: options.alone,
             first_start: options.first_start && progress.origin.is_none(),
             min_pause: options.min_pause.as_millis() as u64,
-            paused_for: self.pause().map_or(0, |pause| ms(now - pause.since) as u64),
-            horizon: self.horizon(now).unwrap_or(0),
-            migrated,
+            forgotten_for: self.forgotten_for(now).map(|left| ms(left) as u64 + 1),
             donated,
             restored,
             about,
@@ -391,61 +375,59 @@ impl Bucket {
         (Call::CheckIn(check_in, replicas), Stamp { epoch: None, ..stamp })
     }
 
-    pub fn handle(&mut self, event: Event, at: Exchange) -> Actions {
-        let (mut actions, offset) = (Actions::default(), self.clock.offset());
+    pub fn handle(&mut self, event: Event, at: Trip) -> Actions {
+        let (mut actions, offset) = (Actions::default(), self.clock.kept.offset);
         match event {
-            Event::Clock(reading) => {
-                let authority = self.authority();
-                let agrees = self.clock.observe(reading, at, authority);
-                self.check = if agrees { Check::NeedsCheckIn } else { Check::NeedsClock };
-                actions.call_again =
-                    agrees || self.clock.next_reading(at.received, authority).correction.is_some();
-                // It has given up its own time, and must tell the others as if it had just started.
-                if agrees && self.clock.defers {
-                    self.membership.version = 0;
-                }
-                // It was by a clock that has been given up.
-                if agrees
-                    && self
-                        .clock
-                        .bounds()
-                        .is_some_and(|it| it.latest < self.membership.heard_at as i64)
-                {
-                    self.membership.heard_at = 0;
-                }
+            Event::Clock(reading, was_set_back) => {
+                (self.check, actions.call_again) = (Check::NeedsCheckIn, true);
+                self.read_clock(reading, at, was_set_back);
             }
             Event::Listed { reply, nonce, restored, confirmed } => {
                 actions = self.listed(*reply, at, restored, confirmed);
                 actions.tell_others |= self.epoch == nonce;
             }
-            Event::Beat(beat) => self.beat(&beat, at),
+            Event::Beat(beat) => {
+                self.read_clock(beat.reading, at, false);
+                self.beat(&beat, at);
+                actions.call_again = self.check == Check::NeedsClock;
+            }
             Event::ListChanged => {
                 self.check = if self.check == Check::Done { Check::Stale } else { self.check };
                 actions.call_again = true;
             }
             Event::Unchecked => (self.check, actions.call_again) = (Check::NeedsClock, true),
         }
-        actions.save |= offset != self.clock.offset() || self.saved_at + SAVE_EVERY <= at.received;
+        actions.save |= offset != self.clock.kept.offset || self.saved_at.elapsed() >= SAVE_EVERY;
         if actions.save {
-            self.saved_at = at.received;
+            self.saved_at = Instant::now();
         }
         actions
     }
 
-    fn beat(&mut self, beat: &Beat, at: Exchange) {
-        if !self.clock.observe(beat.reading, at, self.authority()) {
+    fn read_clock(&mut self, reading: Reading, at: Trip, was_set_back: bool) {
+        self.wall = reading.time as i64 - reading.offset;
+        if !self.clock.observe(reading, at, was_set_back) {
             self.check = Check::NeedsClock;
+            self.woke_at = Some(at.received).filter(|_| Rule::DoubtAfterASuspend.holds());
         }
+    }
+
+    fn beat(&mut self, beat: &Beat, at: Trip) {
+        self.clock.note_agreed(beat.agreed);
         self.saw(beat.fence);
+        if self.aging.0.elapsed() >= FRESH {
+            (self.old, self.aging) = (self.aging.1, (Instant::now(), self.high));
+        }
         self.fresh_until = at.sent + FRESH;
-        self.journal.drop_expired(beat.now);
+        self.journal.drop_expired(beat.agreed);
         if self.pause().is_none_or(|pause| pause.told.witnessed) {
-            (self.membership.names_at, self.membership.heard_at) = (beat.fence, beat.now);
+            (self.membership.names_at, self.membership.heard_at) = (beat.fence, beat.agreed);
+            self.heard = Some((at.sent, self.wall));
         }
         if self.pause().is_none() {
             (self.progress.log_floor, self.progress.log_last) = (beat.floor, beat.log_last);
             self.journal.drop_endings_through(beat.floor.min(self.progress.position));
-            self.copied(beat.now);
+            self.copied(beat.agreed);
         }
     }
 
@@ -459,18 +441,14 @@ impl Bucket {
         }
     }
 
-    fn listed(
-        &mut self,
-        mut reply: Listed,
-        at: Exchange,
-        restored: bool,
-        confirmed: bool,
-    ) -> Actions {
-        let is_new = reply.epoch != self.epoch;
+    fn listed(&mut self, mut reply: Listed, at: Trip, restored: bool, confirmed: bool) -> Actions {
+        let (is_new, now) = (reply.epoch != self.epoch, Instant::now());
+        self.check = Check::Done;
+        self.read_clock(reply.beat.reading, at, false);
         let (was_member, is_news) =
             (self.membership.is_member(), reply.version != self.membership.version);
         let was_senior = self.membership.is_senior();
-        self.membership.read(&reply, is_new, confirmed, at.received);
+        self.membership.read(&reply, is_new, confirmed, now);
         let mut actions = Actions {
             // A newcomer waits to hear that it has been seen.
             call_again: (is_news || !was_member) && reply.has_newcomers && reply.is_seen,
@@ -485,15 +463,19 @@ impl Bucket {
         if is_new {
             // It leaves the old epoch for good, replies in flight included.
             (self.epoch, self.high) = (reply.epoch, reply.beat.fence);
+            let by = self.clock.enter_epoch(reply.beat.reading);
+            self.membership.heard_at = self.membership.heard_at.saturating_add_signed(by);
+            self.journal.shift(by);
+            actions.save = true;
         }
         let before = std::mem::replace(&mut self.phase, Phase::Starting);
         let has_restored = !is_new && (restored || matches!(before, Phase::CheckedIn(_)));
         let is_foreign = self.progress.origin.is_some_and(|own| own != reply.origin);
         self.phase = match (reply.pause.take(), before) {
             (Some(told), before) => {
-                let after = |ms| at.received + Duration::from_millis(ms);
+                let after = |ms| now + Duration::from_millis(ms);
                 let (ends, quiet_until) = (after(told.left), after(told.quiet));
-                let pause = BucketPause { told, ends, quiet_until, since: at.received };
+                let pause = BucketPause { told, ends, quiet_until, since: now };
                 match before {
                     Phase::Restoring(old, _) | Phase::CheckedIn(old) if has_restored => {
                         Phase::CheckedIn(BucketPause { since: old.since, ..pause })
@@ -511,7 +493,6 @@ impl Bucket {
                 self.resume(&reply, has_missed_it || is_foreign, was_senior || is_foreign)
             }
         };
-        self.check = Check::Done;
         self.beat(&reply.beat, at);
         actions.call_again |= self.check == Check::NeedsClock;
         actions
@@ -525,7 +506,7 @@ impl Bucket {
         let was_the_last = progress.lineage == reply.previous;
         progress.completed = reply.completed;
         if !has_missed_it {
-            // With no lineage it has never had a copy, and a migration has given it none.
+            // With no lineage it has never had a copy.
             if was_the_last && progress.lineage > 0 {
                 progress.lineage = reply.completed;
             }
@@ -556,8 +537,6 @@ impl Bucket {
                 let (complete, position) = (told.complete, progress.position);
                 if !done.journal {
                     Some(Work::Journal { survived: told.survived, empty: told.empty })
-                } else if told.migrating {
-                    (!done.migrated).then_some(Work::Migrate)
                 } else if let Some(term) = told.term.filter(|term| done.donated != Some(*term)) {
                     Some(Work::Donate { term, complete, position })
                 } else {
@@ -579,13 +558,12 @@ impl Bucket {
         match (&mut self.phase, work) {
             _ if epoch != self.epoch => return false,
             (Phase::Restoring(_, done), Work::Journal { .. }) => done.journal = true,
-            (Phase::Restoring(_, done), Work::Migrate) => done.migrated = true,
             (Phase::Restoring(_, done), Work::Donate { term, .. }) => done.donated = Some(term),
             (Phase::Restoring(_, done), Work::Rest { .. }) => done.rest = true,
             (Phase::Serving(late), Work::Late { .. }) => *late = None,
             _ => {}
         }
-        matches!(work, Work::Migrate | Work::Donate { .. } | Work::Rest { .. })
+        matches!(work, Work::Donate { .. } | Work::Rest { .. })
     }
 
     /// The time between calls, and when a call would let waiting requests go on. A pause is watched
@@ -599,7 +577,7 @@ impl Bucket {
                 [pause.quiet_until, pause.ends].into_iter().filter(|end| *end > now).min(),
             ),
             (None, Standing::Newcomer { listed, .. }) => (listed.unwrap_or(now), None),
-            _ if self.check != Check::Done => (now, None),
+            _ if self.check != Check::Done || self.woke_at.is_some() => (now, None),
             _ => return (HEARTBEAT, None),
         };
         let wanted = ((now - since) / 8).min(HEARTBEAT / 2).max(of_a_crowd);
@@ -611,12 +589,12 @@ impl Bucket {
     }
 
     /// From now on it sends no heartbeat.
-    pub fn stop(&mut self, now: Instant) {
+    pub fn stop(&mut self) {
         if self.pause().is_some() {
             self.epoch = 0;
         }
         (self.phase, self.check) = (Phase::Left, Check::NeedsClock);
-        self.fresh_until = now;
+        self.fresh_until = self.monotonic.now();
     }
 
     /// Its name is off the list.

@@ -8,14 +8,14 @@ use tokio::time::{Instant, sleep_until};
 use super::{
     Recovery,
     bucket::{Call, Event, Phase, Work},
-    clock::Exchange,
+    clock::Trip,
 };
 use crate::store::{
     batch::{Answer, Terms},
     error::{Outage, Result, StoreError, Unfit},
     protocol::{
         CheckIn, CheckedIn, Heartbeat, Keys, MAX_SERVERS, Operation, Pulse, ReadClock, Request,
-        Wake,
+        Timed, Wake,
     },
 };
 
@@ -23,7 +23,7 @@ use crate::store::{
 const IN_A_ROW: usize = 8;
 
 enum Sent {
-    ReadClock,
+    ReadClock { sets_back: bool },
     CheckIn { nonce: u64, restored: bool, replicas: usize },
     Heartbeat,
 }
@@ -34,6 +34,11 @@ impl Recovery {
         let (origin, buckets) = (Instant::now(), 0..self.buckets.len());
         let heartbeats = async {
             self.note_start().await;
+            if let Err(unfit @ StoreError::Unfit(Unfit::RefusesScan(_) | Unfit::NewerFormat(_))) =
+                self.migration.at_start(&self.batcher).await
+            {
+                return Err(unfit);
+            }
             try_join_all(buckets.clone().map(|bucket| self.beat_forever(bucket, origin))).await
         };
         let chores = async {
@@ -66,7 +71,9 @@ impl Recovery {
                     slot.changed.notify_waiters();
                 }
                 match called {
-                    Err(fatal @ StoreError::Unfit(Unfit::OtherStore(_))) => return Err(fatal),
+                    Err(
+                        fatal @ StoreError::Unfit(Unfit::OtherStore(_) | Unfit::RefusesScan(_)),
+                    ) => return Err(fatal),
                     Ok(true) => {}
                     Ok(false) | Err(_) => break,
                 }
@@ -88,14 +95,14 @@ impl Recovery {
             return None;
         }
         // One bucket is enough to say who the servers are.
-        let (about, now) =
-            ((bucket == 0).then_some(&*self.about), (Instant::now(), (self.options.wall)()));
+        let (about, now) = ((bucket == 0).then_some(&*self.about), Instant::now());
         let (call, stamp) =
             state.next_call(&self.options, about, self.is_running.load(Relaxed), now);
         Some(match call {
-            Call::ReadClock(op) => {
-                (Request::new(bucket, Keys::Bucket, stamp, &op), Sent::ReadClock)
-            }
+            Call::ReadClock(op) => (
+                Request::new(bucket, Keys::Bucket, stamp, &op),
+                Sent::ReadClock { sets_back: op.sets_back },
+            ),
             Call::Heartbeat(op) => {
                 (Request::new(bucket, Keys::Bucket, stamp, &op), Sent::Heartbeat)
             }
@@ -117,7 +124,13 @@ impl Recovery {
             return Err(unwitnessed.clone().into());
         }
         Ok(match sent {
-            Sent::ReadClock => Event::Clock(ran.read::<ReadClock>()?),
+            Sent::ReadClock { sets_back } => match ran.read::<ReadClock>()? {
+                Timed::Reading(reading) => Event::Clock(reading, sets_back),
+                Timed::OtherFormat(format) => {
+                    Box::pin(self.migration.run(&self.batcher, format)).await?;
+                    Event::Unchecked
+                }
+            },
             Sent::Heartbeat => match ran.read::<Heartbeat>()? {
                 Pulse::Beat(beat) => Event::Beat(beat),
                 Pulse::CheckIn => Event::ListChanged,
@@ -127,7 +140,6 @@ impl Recovery {
                     let confirmed = replicas > 0 && ran.confirmed.is_ok();
                     Event::Listed { reply, nonce, restored, confirmed }
                 }
-                CheckedIn::Newer(format) => return Err(Unfit::NewerFormat(format).into()),
                 CheckedIn::Crowded => return Err(Unfit::Crowded(MAX_SERVERS).into()),
                 CheckedIn::Foreign => {
                     return Err(Unfit::OtherStore(self.options.folder.clone()).into());
@@ -138,12 +150,13 @@ impl Recovery {
 
     /// True if another call should follow at once.
     async fn call(&self, bucket: usize, request: Request, kind: Sent) -> Result<bool> {
-        let sent = Instant::now();
+        let (monotonic, began) = (&self.options.monotonic, Instant::now());
+        let sent = monotonic.now();
         let event = self.exchange(request, kind).await;
-        self.metrics.record(sent.elapsed(), event.is_ok());
+        self.metrics.record(began.elapsed(), event.is_ok());
         let mut event = event?;
         self.take_news(bucket, &mut event);
-        let at = Exchange { sent, received: Instant::now(), wall: (self.options.wall)() };
+        let at = Trip { sent, received: monotonic.now() };
         let (actions, has_a_past) = {
             let mut state = self.bucket(bucket);
             if matches!(state.phase, Phase::Left) {
@@ -151,6 +164,7 @@ impl Recovery {
             }
             let has_a_past = state.progress.origin.is_some();
             let actions = self.counting(&mut state, |state| state.handle(event, at));
+            state.woke_at.take_if(|woke| self.batcher.backend.was_named_since(bucket, *woke));
             if let Some(copy) = self.copy.as_ref().filter(|_| actions.save) {
                 copy.save(bucket, &state.saved());
             }
@@ -186,7 +200,7 @@ impl Recovery {
         let synced = copy.synced(copy.demand()).await;
         let mut state = self.bucket(bucket);
         // On a full disk short leases go on, as long as the clock would make up for the fence.
-        if state.is_ahead_of_the_clock(Instant::now()) {
+        if state.is_ahead_of_the_wall_clock() {
             synced?;
         }
         state.high_on_disk = high;
@@ -233,7 +247,6 @@ impl Recovery {
         let at = Place { recovery: self, bucket, epoch };
         match work {
             Work::Journal { survived, empty } => at.restore_journal(survived, empty).await,
-            Work::Migrate => at.migrate().await,
             Work::Donate { term, complete, position } => at.donate(term, complete, position).await,
             Work::Rest { complete } => at.restore_rest(complete).await,
             Work::Late { recovered } => at.offer_late(recovered).await,

@@ -135,7 +135,7 @@ impl Recovery {
         let mut swept_at = Instant::now();
         loop {
             sleep(WHEN_FULL).await;
-            self.lower_short_until();
+            self.lower_short_for();
             if swept_at.elapsed() < SWEEP_EVERY && self.no_room_for_lasting().is_none() {
                 continue;
             }

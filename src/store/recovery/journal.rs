@@ -140,6 +140,13 @@ impl Journal {
         self.floor = floor.max(self.dropped);
     }
 
+    /// Moves every end onto a clock that is so far ahead.
+    pub fn shift(&mut self, by: i64) {
+        self.leases = self.leases.iter().map(|lease| ByKey(lease.0.shifted(by))).collect();
+        self.own_endings.iter_mut().for_each(|ending| *ending = ending.shifted(by));
+        self.soonest_end = 0;
+    }
+
     pub fn forget_leases(&mut self) {
         self.leases.clear();
     }

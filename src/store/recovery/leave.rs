@@ -3,18 +3,22 @@
 
 use std::{collections::BTreeSet, sync::atomic::Ordering::Relaxed, time::Duration};
 
-use futures_util::future::join_all;
+use futures_util::{StreamExt, TryStreamExt, future::join_all, stream};
 use serde_bytes::ByteBuf;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Place, Recovery, bucket::Phase, restore::name_of};
-use crate::store::{
-    batch::{Answer, Terms},
-    error::{Outage, Result},
-    protocol::{Keys, Leave, Request, Rule, timing::SILENCE},
+use crate::{
+    domain::Name,
+    store::{
+        batch::{Answer, Terms},
+        error::{Outage, Result},
+        protocol::{Adopt, Adopted, Keys, Leave, Request, Rule, timing::SILENCE},
+    },
 };
 
 const LOOK_EVERY: Duration = Duration::from_millis(25);
+const LOCKS_AT_ONCE: usize = 16;
 
 impl Recovery {
     /// Call it when no more requests are served. It gives up on Redis at `deadline`.
@@ -34,8 +38,8 @@ impl Recovery {
         let mut has_forgotten = false;
         for bucket in 0..self.buckets.len() {
             let mut state = self.bucket(bucket);
-            state.stop(Instant::now());
-            has_forgotten |= state.horizon(Instant::now()).is_some();
+            state.stop();
+            has_forgotten |= state.forgotten_for(Instant::now()).is_some();
             let (mut saved, leases) = (state.saved(), state.journal.leases(&[], &[], usize::MAX));
             saved.journal = leases.iter().map(|lease| ByteBuf::from(&lease.bytes()[..])).collect();
             copy.save(bucket, &saved);
@@ -54,7 +58,7 @@ impl Recovery {
                 let state = self.bucket(bucket);
                 match state.phase {
                     // Its name stands for the leases that it has forgotten.
-                    _ if state.horizon(Instant::now()).is_some() => return,
+                    _ if state.forgotten_for(Instant::now()).is_some() => return,
                     Phase::Starting | Phase::Left => return,
                     Phase::Restoring(..) | Phase::Serving(Some(_)) => None,
                     Phase::CheckedIn(_) | Phase::Serving(None) => Some(state.epoch),
@@ -78,8 +82,9 @@ impl Place<'_> {
     async fn leave(&self) -> Result<()> {
         let leases = self.state()?.journal.leases(&[], &[], usize::MAX);
         if Rule::HandOver.holds() {
-            self.adopt_all(leases.iter().map(name_of).collect::<Result<BTreeSet<_>>>()?, false)
-                .await?;
+            let names = leases.iter().map(name_of).collect::<Result<BTreeSet<_>>>()?;
+            let adoptions = stream::iter(names).map(|name| self.adopt(name));
+            adoptions.buffer_unordered(LOCKS_AT_ONCE).try_collect::<()>().await?;
         }
         self.recovery.buckets[self.bucket].is_leaving.store(true, Relaxed);
         let (mut unaware, since) = self.strike_name(None).await?;
@@ -93,6 +98,14 @@ impl Place<'_> {
             }
         };
         let _ = timeout(SILENCE, all_know).await;
+        Ok(())
+    }
+
+    async fn adopt(&self, name: Name) -> Result<()> {
+        let (_turn, mut from) = (self.recovery.restoring.acquire().await, 0);
+        while let Adopted::More(fence) = self.run(Keys::All(name.clone()), &Adopt { from }).await? {
+            from = fence;
+        }
         Ok(())
     }
 

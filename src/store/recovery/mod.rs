@@ -2,7 +2,7 @@
 //! argument, and `lua/ops/check_in.lua` and `restore.lua` are the other half.
 //!
 //! - `bucket`: the state machine, with its parts `clock`, `membership`, `progress` and `journal`
-//! - `driver`: the task that drives it, with the work in `restore`, `follow` and `migrate`
+//! - `driver`: the task that drives it, with the work in `restore` and `follow`
 //! - `copy`: everything lasting, on disk. `share` gets it to one more machine
 //! - `leave`: a clean stop
 //! - `report`: the same for people
@@ -17,7 +17,6 @@ mod follow;
 mod journal;
 mod leave;
 mod membership;
-mod migrate;
 mod progress;
 mod report;
 mod restore;
@@ -27,7 +26,7 @@ mod share;
 use std::{
     path::PathBuf,
     sync::{
-        Arc, Mutex, MutexGuard,
+        Mutex, MutexGuard,
         atomic::{AtomicBool, AtomicUsize},
     },
     time::Duration,
@@ -40,14 +39,18 @@ use tokio::{
 
 pub use self::bucket::Saved;
 use self::{
-    bucket::{Bucket, Forgotten, Hold, Phase},
+    bucket::{Bucket, Hold, Phase},
     copy::Copy,
     driver::Place,
 };
 use super::{
     batch::{Batcher, Observer, Owed},
     error::{Outage, Result, StoreError},
-    protocol::{Change, Reach, Rule, Stamp, Survey, WakeSink, timing::PATIENCE},
+    migration::Migration,
+    protocol::{
+        Change, Monotonic, Reach, Rule, Stamp, Survey, WakeSink,
+        timing::{FENCE_STEP, PATIENCE},
+    },
 };
 use crate::{domain::Name, metrics::StoreMetrics};
 
@@ -69,8 +72,7 @@ pub struct RecoveryOptions {
     pub first_start: bool,
     /// For messages.
     pub folder: PathBuf,
-    /// This host's clock, in milliseconds.
-    pub wall: Arc<dyn Fn() -> i64 + Send + Sync>,
+    pub monotonic: Monotonic,
 }
 
 /// What heartbeats bring along for the rest of the store.
@@ -102,12 +104,12 @@ pub struct Recovery {
     is_running: AtomicBool,
     /// In all the journals.
     short_leases: AtomicUsize,
-    /// On the embedded store: what the disk says of when short leases end, and that write's ticket.
-    short_until: Mutex<(u64, u64)>,
+    /// On the embedded store: what the disk says of how long short leases last, and that write's ticket.
+    short_for: Mutex<(u64, u64)>,
     restoring: Semaphore,
     copying: Semaphore,
     wanted: (mpsc::Sender<Name>, tokio::sync::Mutex<mpsc::Receiver<Name>>),
-    scanned: migrate::Scanned,
+    migration: Migration,
     sharing: share::Sharing,
     report: Mutex<report::Report>,
     wakes: WakeSink,
@@ -126,17 +128,14 @@ impl Recovery {
         let (mut saved, server) = (saved.unwrap_or_default(), copy.as_ref().map(Copy::server));
         options.first_start &= saved.iter().all(|saved| saved.origin.is_none());
         saved.resize_with(batcher.layout.buckets().len(), Saved::default);
-        let forgotten = match &server {
-            Some(server) if !server.is_clean && options.alone => {
-                Forgotten::Until(server.short_until)
-            }
-            Some(server) if !server.is_clean => {
-                Forgotten::ShortLeases(Instant::now() + options.grace)
-            }
-            _ => Forgotten::Nothing,
-        };
+        // The wall clock is given the time to pass the step that a crash adds to the fences.
+        let forgotten = server.as_ref().filter(|server| !server.is_clean).map(|server| {
+            let alone =
+                Duration::from_millis(server.short_for).max(Duration::from_micros(FENCE_STEP));
+            Instant::now() + if options.alone { alone } else { options.grace }
+        });
         let slot = |(bucket, saved)| {
-            let mut state = Bucket::new(saved, forgotten, Instant::now());
+            let mut state = Bucket::new(saved, forgotten, options.monotonic.clone());
             state.saw_in_folder(copy.as_ref().map_or(0, |copy| copy.highest_position(bucket)));
             let (news, nudge, changed, copied, is_leaving) = Default::default();
             Slot { state: Mutex::new(state), news, nudge, changed, copied, is_leaving }
@@ -147,7 +146,7 @@ impl Recovery {
         Self {
             about: format!("{} {}", env!("CARGO_PKG_VERSION"), options.host),
             short_leases: AtomicUsize::new(short_leases.sum()),
-            short_until: Mutex::new((server.map_or(0, |server| server.short_until), 0)),
+            short_for: Mutex::new((server.map_or(0, |server| server.short_for), 0)),
             batcher,
             copy,
             options,
@@ -156,7 +155,7 @@ impl Recovery {
             restoring: Semaphore::new(RESTORING_AT_ONCE),
             copying: Semaphore::new(COPYING_AT_ONCE),
             wanted: (want, wanted.into()),
-            scanned: Default::default(),
+            migration: Default::default(),
             sharing: Default::default(),
             report: Mutex::default(),
             wakes,
@@ -252,7 +251,7 @@ impl Recovery {
     pub async fn may_report(&self, bucket: usize, epoch: u64, until: Instant) -> Result<()> {
         {
             let state = self.bucket(bucket);
-            if state.may_report(Instant::now()) && state.membership.is_member() {
+            if state.may_report() && state.membership.is_member() {
                 return Ok(());
             }
         }
@@ -322,7 +321,7 @@ impl Recovery {
 impl Observer for Recovery {
     /// Fails if the server has left that epoch, and so could no longer restore them.
     fn note(&self, bucket: usize, epoch: u64, changes: &[u8]) -> Result<Owed> {
-        let (at, mut owed, mut short_until) =
+        let (at, mut owed, mut short_for) =
             (Place { recovery: self, bucket, epoch }, Owed::default(), 0);
         let mut state = at.state()?;
         for change in Change::read_all(changes) {
@@ -335,7 +334,7 @@ impl Observer for Recovery {
                 copy.put(bucket, &change, position);
             }
             if change.reach() != Reach::Disk {
-                short_until = short_until.max(if change.is_lease() && !change.has_ended() {
+                short_for = short_for.max(if change.is_lease() && !change.has_ended() {
                     change.ends()
                 } else {
                     0
@@ -344,12 +343,16 @@ impl Observer for Recovery {
                 owed.changes.push(change);
             }
         }
+        let now = state
+            .clock
+            .count()
+            .map_or(state.clock.kept.agreed, |it| it.latest(self.options.monotonic.now()));
         drop(state);
         if let Some(copy) = self.copy.as_ref().filter(|_| !owed.changes.is_empty()) {
             owed.ticket = Some(if Rule::SyncBeforeReporting.holds() { copy.demand() } else { 0 });
         }
-        if self.options.alone && short_until > 0 {
-            owed.ticket = owed.ticket.max(self.raise_short_until(short_until));
+        if self.options.alone && short_for > 0 {
+            owed.ticket = owed.ticket.max(self.raise_short_for(short_for.saturating_sub(now)));
         }
         Ok(owed)
     }

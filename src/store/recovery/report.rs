@@ -96,21 +96,15 @@ impl Recovery {
         if episode.is_some() {
             return false;
         }
-        let is_routine =
-            self.options.alone || !has_a_past && matches!(cause, Cause::Empty | Cause::Upgrade);
+        let is_routine = self.options.alone || !has_a_past && cause == Cause::Empty;
         let began = Instant::now();
         *episode =
             Some(Episode { began, is_routine, awaited: None, leases: 0, marks: 0, endings: 0 });
         let noticed = match cause {
-            Cause::Upgrade if is_routine => {
-                tracing::info!("migrating the store to format 2. Earlier releases now refuse it");
-                return true;
-            }
             _ if is_routine => return true,
-            Cause::Empty | Cause::Replaced | Cause::Upgrade => "its data was wiped or replaced",
+            Cause::Empty | Cause::Replaced => "its data was wiped or replaced",
             Cause::Moved => "the primary restarted, failed over, moved or took over a slot",
             Cause::Evicted => "it has evicted keys",
-            Cause::ClockStepped => "its clock stepped forward, so it expired keys early",
         };
         self.metrics.pauses.inc();
         tracing::warn!(

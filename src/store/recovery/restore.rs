@@ -26,11 +26,7 @@ struct Terms {
 }
 
 pub fn name_of(change: &Change) -> Result<Name> {
-    if change.name() == Name::OF_PREFIXES.as_bytes() {
-        return Ok(Name::of_prefixes());
-    }
-    let name = str::from_utf8(change.name()).ok().and_then(|name| name.parse().ok());
-    name.ok_or(Outage::Unreadable.into())
+    Name::stored(change.name()).ok_or(Outage::Unreadable.into())
 }
 
 impl Place<'_> {

@@ -13,7 +13,7 @@ use crate::{
     },
 };
 
-/// How far ahead of the latest short lease the disk is, so that few replies wait for it.
+/// How much more than the longest short lease the disk allows for, so that few replies wait for it.
 const STEP_MS: u64 = 1_000;
 
 impl Recovery {
@@ -69,11 +69,11 @@ impl Recovery {
 
     /// The embedded store has no other server to wait the grace for, so its disk says how long its
     /// short leases last. Returns the write that a reply must wait for.
-    pub(super) fn raise_short_until(&self, ends: u64) -> Option<u64> {
-        let (copy, (noted, ticket)) = (self.copy.as_ref()?, &mut *self.short_until.lock().unwrap());
-        if ends > *noted {
-            *noted = ends + STEP_MS;
-            copy.change_server(|server| server.short_until = *noted);
+    pub(super) fn raise_short_for(&self, left: u64) -> Option<u64> {
+        let (copy, (noted, ticket)) = (self.copy.as_ref()?, &mut *self.short_for.lock().unwrap());
+        if left + STEP_MS / 2 > *noted {
+            *noted = left + STEP_MS;
+            copy.change_server(|server| server.short_for = *noted);
             *ticket = copy.demand();
         } else if copy.trouble().is_some() {
             *ticket = copy.demand();
@@ -82,13 +82,13 @@ impl Recovery {
     }
 
     /// So that a server which crashes while idle has no pause.
-    pub(super) fn lower_short_until(&self) {
-        let has_forgotten = self.bucket(0).horizon(Instant::now()).is_some();
+    pub(super) fn lower_short_for(&self) {
+        let has_forgotten = self.bucket(0).forgotten_for(Instant::now()).is_some();
         let Some(copy) = self.copy.as_ref().filter(|_| !has_forgotten) else { return };
-        let (noted, _) = &mut *self.short_until.lock().unwrap();
+        let (noted, _) = &mut *self.short_for.lock().unwrap();
         if *noted > 0 && self.short_leases.load(Relaxed) == 0 {
             *noted = 0;
-            copy.change_server(|server| server.short_until = 0);
+            copy.change_server(|server| server.short_for = 0);
             copy.demand();
         }
     }

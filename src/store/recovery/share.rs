@@ -30,7 +30,7 @@ const REPLICA_AFTER: Duration = Duration::from_millis(250);
 const LOOK_AFTER: Duration = Duration::from_millis(10);
 const PARCELS_AT_ONCE: usize = 128;
 
-type Parcel = (u64, usize, u64, ByteBuf);
+type Parcel = (u64, usize, u64, i64, ByteBuf);
 
 #[derive(Default)]
 struct Outbox {
@@ -96,13 +96,14 @@ impl Recovery {
         let (sharing, ticket, (sender, mut kept)) =
             (&self.sharing, fastrand::u64(..), oneshot::channel());
         sharing.waiting.lock().unwrap().insert(ticket, sender);
+        let offset = self.bucket(bucket).clock.kept.offset;
         let _waiting = Waiting(sharing, ticket);
         let bytes: Vec<u8> =
             changes.iter().flat_map(|change| change.bytes().iter().copied()).collect();
         for (to_all, wait) in
             [(0, ONE_AT_FIRST)].into_iter().chain(std::iter::repeat((1, REPLICA_AFTER)))
         {
-            let parcel = (ticket, bucket, epoch, ByteBuf::from(bytes.clone()));
+            let parcel = (ticket, bucket, epoch, offset, ByteBuf::from(bytes.clone()));
             sharing.outbox.lock().unwrap().parcels[to_all].push(parcel);
             sharing.has_mail.notify_one();
             if timeout(wait, &mut kept).await.is_ok() {
@@ -144,7 +145,7 @@ impl Recovery {
     }
 
     /// A server that has gone on to another epoch could no longer restore it.
-    fn keep(&self, (_, bucket, epoch, changes): &Parcel) -> bool {
+    fn keep(&self, (_, bucket, epoch, offset, changes): &Parcel) -> bool {
         let Some((copy, slot)) = self.copy.as_ref().zip(self.buckets.get(*bucket)) else {
             return false;
         };
@@ -152,6 +153,7 @@ impl Recovery {
         if state.epoch != *epoch || matches!(state.phase, Phase::Starting | Phase::Left) {
             return false;
         }
+        state.clock.note_offset(*offset);
         for change in Change::read_all(changes) {
             state.saw(change.position());
             if change.position() > state.progress.position {

@@ -11,7 +11,8 @@ use std::{
 use futures_util::future::join_all;
 
 use super::{
-    history::{Away, Loss},
+    clocks::{self, some_step},
+    history::{Away, ClockEffect, Loss},
     servers::{Stop, replace},
     wait,
     world::{GRACE, Node, SERVERS, State, World},
@@ -20,7 +21,7 @@ use crate::store::backend::embedded::Keyspace;
 
 const GRACE_MS: u64 = GRACE.as_millis() as u64;
 /// A server that has been silent for this long has been struck off.
-pub const STRUCK_OFF_MS: u64 = GRACE_MS + 5_500;
+pub const STRUCK_OFF_MS: u64 = GRACE_MS + 6_500;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Fault {
@@ -50,6 +51,11 @@ pub enum Fault {
     Evict,
     ClockForward,
     ClockBack,
+    /// Redis's clock runs 8% fast or slow for a while, or a server's runs slow.
+    ClockSlews,
+    ServerDrifts,
+    /// A server's machine is suspended.
+    Suspend,
     // The rest set up what one rule is for, and chance would seldom bring about.
     /// Nothing happens for so many ms.
     Pass(u64),
@@ -63,6 +69,9 @@ pub enum Fault {
     IsolateAll(u64),
     /// One server's calls are slow for so many ms, so that it knows the time less exactly.
     SlowDown(u64),
+    SuspendFor(u64),
+    /// While a server is suspended, the others leave its primary. It does not hear of that.
+    SuspendAndSplit,
     /// A server is frozen until it has been struck off, runs for a moment, and is isolated.
     Flicker,
 }
@@ -70,7 +79,7 @@ pub enum Fault {
 use Fault::*;
 
 impl Fault {
-    pub const ALL: [Self; 20] = [
+    pub const ALL: [Self; 23] = [
         CrashServer,
         ReplaceServer,
         RestartServer,
@@ -91,6 +100,9 @@ impl Fault {
         Evict,
         ClockForward,
         ClockBack,
+        ClockSlews,
+        ServerDrifts,
+        Suspend,
     ];
 
     pub async fn strike(self, world: Arc<World>, slot: usize) {
@@ -149,7 +161,7 @@ impl Fault {
                 })
                 .await;
             }
-            Failover => world.change(|state| fail_over(state, false)),
+            Failover => fail_over(&world, false),
             LaggingFailover | SplitBrain | Demotion | Rewind => {
                 world.change(lag);
                 wait(0..fastrand::choice([10, 2_000]).unwrap()).await;
@@ -159,39 +171,64 @@ impl Fault {
                 world.change(evict);
                 wait(2_000..2_001).await;
             }
-            ClockForward => step_clock(&world, some_step()).await,
-            ClockBack => step_clock(&world, -some_step()).await,
-            ClockNudge(ms) => step_clock(&world, 1_000 * ms).await,
-            ClockGlitch => {
-                step_clock(&world, 60_000_000).await;
-                world.change(|state| state.nodes[state.primary].clock_offset_us -= 60_000_000);
+            ClockForward => clocks::step(&world, some_step()).await,
+            ClockBack => clocks::step(&world, -some_step()).await,
+            ClockNudge(ms) => clocks::step(&world, 1_000 * ms).await,
+            ClockGlitch => clocks::glitch(&world).await,
+            ClockSlews => clocks::slew(&world, if fastrand::bool() { 8_000 } else { -8_000 }).await,
+            ServerDrifts => clocks::drift(&world, slot).await,
+            Suspend => clocks::suspend(&world, slot, wait(0..some_while())).await,
+            SuspendFor(ms) => clocks::suspend(&world, slot, wait(ms..ms + 1)).await,
+            SuspendAndSplit => {
+                let split = async {
+                    fail_over(&world, true);
+                    wait(STRUCK_OFF_MS..STRUCK_OFF_MS + 1).await;
+                    world.change(|_| troubles.cut_from_sentinels.fetch_add(1, SeqCst));
+                };
+                clocks::suspend(&world, slot, split).await;
+                wait(3_000..3_001).await;
+                world.change(|_| troubles.cut_from_sentinels.fetch_sub(1, SeqCst));
             }
         }
         wait(2_000..2_001).await;
         if self == Evict {
             tokio::spawn(stop_evicting(Arc::clone(&world)));
         }
-        world.record(format!("{self:?} {slot}"), began, self.loss());
+        world.record(format!("{self:?} {slot}"), began, self.loss(), self.effect_on_the_clock());
     }
 
     fn loss(self) -> Loss {
         match self {
             CrashServer | ReplaceServer | RestartServer | RetireServer | Deploy | FreezeServer
             | CutServerOff | Storm | Pass(_) | Isolate(_) | IsolateAll(_) | SlowDown(_)
-            | Flicker => Loss::Nothing,
-            Restart | ClockBack => Loss::Time,
-            Failover | LaggingFailover | SplitBrain | Demotion | Rewind => Loss::UnconfirmedWrites,
-            PowerCut | Wipe | RestartEmpty | RestoreSnapshot | Evict | ClockForward
-            | ClockGlitch | ClockNudge(_) => Loss::Everything,
+            | Flicker | ClockForward | ClockBack | ClockGlitch | ClockNudge(_) | ClockSlews
+            | ServerDrifts | Suspend | SuspendFor(_) => Loss::Nothing,
+            Restart => Loss::Time,
+            Failover | LaggingFailover | SplitBrain | Demotion | Rewind | SuspendAndSplit => {
+                Loss::UnconfirmedWrites
+            }
+            PowerCut | Wipe | RestartEmpty | RestoreSnapshot | Evict => Loss::Everything,
+        }
+    }
+
+    fn effect_on_the_clock(self) -> ClockEffect {
+        match self {
+            FreezeServer | CutServerOff | Isolate(_) | IsolateAll(_) | SlowDown(_) | Flicker => {
+                ClockEffect::None
+            }
+            _ => ClockEffect::MayLoseTime,
         }
     }
 
     fn lose_the_lag(self, world: &Arc<World>, slot: usize) {
         let is_split = self == SplitBrain && !world.twist.proxied;
+        world.change(|state| state.upsets += 1);
+        if !matches!(self, Demotion | Rewind) {
+            fail_over(world, is_split);
+        }
         world.change(|state| {
-            state.upsets += 1;
             if !matches!(self, Demotion | Rewind) {
-                return fail_over(state, is_split);
+                return;
             }
             let node = &mut state.nodes[state.primary];
             node.keyspace = state.lagging_replica.take().unwrap_or_else(|| node.keyspace.clone());
@@ -208,10 +245,13 @@ impl Fault {
     }
 }
 
-/// Mostly for less than the grace.
+/// A bound in milliseconds, which is mostly less than the grace.
+fn some_while() -> u64 {
+    fastrand::choice([1_000, 4_000, 4_000, 6_000, 2 * GRACE_MS]).unwrap()
+}
+
 async fn for_a_while(world: &World, slot: usize, count: &AtomicUsize) {
-    let longest = fastrand::choice([1_000, 4_000, 4_000, 6_000, 2 * GRACE_MS]);
-    suffer(world, slot, count, 0..longest.unwrap()).await;
+    suffer(world, slot, count, 0..some_while()).await;
 }
 
 async fn isolate(world: &World, slot: usize, ms: u64) {
@@ -254,43 +294,27 @@ fn lag(state: &mut State) {
     state.lagging_replica.get_or_insert_with(|| keyspace.clone());
 }
 
-/// In microseconds: anything from a millisecond to two days.
-fn some_step() -> i64 {
-    let longest_ms = fastrand::choice([200, 5_000, 90_000, 172_800_000]).unwrap();
-    1_000 * fastrand::i64(1..longest_ms)
-}
-
-/// A clock that goes forward and comes back while no server is looking leaves no trace, so a
-/// step waits for servers to be there, and to see it. Redis expires keys at once.
-async fn step_clock(world: &World, by_us: i64) {
-    while world.state().storms > 0 || !is_watched(world) {
-        wait(50..51).await;
-    }
-    world.change(|state| {
-        let node = &mut state.nodes[state.primary];
-        node.clock_offset_us += by_us;
-        node.keyspace.advance_to(world.time() + node.clock_offset_us);
-        state.upsets += 1;
-    });
-}
-
 fn is_watched(world: &World) -> bool {
     let state = world.state();
     state.nodes[state.primary].called_at + 20_000 > world.now()
 }
 
-fn fail_over(state: &mut State, old_one_runs_on: bool) {
-    let old = &mut state.nodes[state.primary];
-    old.is_up &= old_one_runs_on;
-    let keyspace = state.lagging_replica.take().unwrap_or_else(|| old.keyspace.clone());
-    let mut new = Node { was_promoted: true, ..old.followed_by(keyspace) };
-    new.clock_offset_us += match fastrand::u8(..8) {
-        0 => some_step(),
-        1 => -some_step(),
-        _ => 0,
-    };
-    state.primary = state.nodes.len();
-    state.nodes.push(new);
+/// Now and then the new primary's clock differs.
+fn fail_over(world: &World, old_one_runs_on: bool) {
+    let step = fastrand::choice([1, -1, 0, 0, 0, 0, 0, 0]).unwrap() * some_step();
+    let steps = step != 0 && world.change(clocks::take_turn);
+    world.change(|state| {
+        let old = &mut state.nodes[state.primary];
+        old.is_up &= old_one_runs_on;
+        let keyspace = state.lagging_replica.take().unwrap_or_else(|| old.keyspace.clone());
+        let mut new = Node { was_promoted: true, ..old.followed_by(keyspace) };
+        new.clock_offset_us += if steps { step } else { 0 };
+        state.primary = state.nodes.len();
+        state.nodes.push(new);
+    });
+    if steps {
+        world.record("a clock differs".into(), world.now(), Loss::Nothing, ClockEffect::Wrong);
+    }
 }
 
 fn evict(state: &mut State) {
@@ -299,7 +323,7 @@ fn evict(state: &mut State) {
         node.keyspace.delete(key.as_bytes());
         node.evicted += 1;
     }
-    state.evictions += 1;
+    (state.evictions, state.has_evicted) = (state.evictions + 1, true);
 }
 
 /// The policy that allowed it stays until a server has looked.

@@ -6,6 +6,7 @@
 mod checks;
 #[path = "../../../tests/it/faults/clients.rs"]
 mod clients;
+mod clocks;
 mod faults;
 #[path = "../../../tests/it/faults/history.rs"]
 #[allow(dead_code, reason = "the fault harness uses the rest")]
@@ -111,7 +112,7 @@ fn simulate(seed: u64, scenario: Scenario) -> History {
         scenario.schedule.follow(&world, &crowd).await;
         let progress = crowd.are_granted_again(usize::MAX).await;
         let turns = crowd.stop().await;
-        History { turns, stuck: !progress, ..world.end() }
+        History { turns, stuck: !progress, ..world.end().await }.with_margins()
     })
 }
 

@@ -12,7 +12,7 @@ use std::{
 use futures_util::future::BoxFuture;
 use tokio::{
     sync::{mpsc, oneshot},
-    time::{Instant, sleep, timeout},
+    time::{sleep, timeout},
 };
 
 use super::{wait, world::World};
@@ -21,7 +21,7 @@ use crate::store::{
     backend::{Backend, Connection, NodeId, Refused, Replies, routes::Routes},
     error::Outage,
     protocol::{
-        Call, Message, MessageSink,
+        Call, Message, MessageSink, Monotonic, Tick,
         timing::{CALL_TIMEOUT, CONFIRM_WITHIN},
     },
 };
@@ -34,6 +34,7 @@ pub struct Troubles {
     pub cut_from_redis: AtomicUsize,
     pub cut_from_sentinels: AtomicUsize,
     pub slow: AtomicUsize,
+    pub monotonic: Monotonic,
 }
 
 impl Troubles {
@@ -69,7 +70,7 @@ fn failed(why: &str) -> StoreError {
 impl Network {
     pub fn new(world: &Arc<World>, troubles: &Arc<Troubles>) -> Arc<Self> {
         let (world, troubles) = (Arc::clone(world), Arc::clone(troubles));
-        let routes = Routes::new(failed("nobody has been asked"));
+        let routes = Routes::new(failed("nobody has been asked"), troubles.monotonic.clone());
         Arc::new(Self {
             world,
             troubles,
@@ -84,7 +85,11 @@ impl Network {
             let named = if self.world.twist.proxied { 0 } else { self.world.state().primary };
             let is_cut_off = self.troubles.blocks(&self.troubles.cut_from_sentinels);
             let cause = Outage::NoMajority("the Sentinels").into();
-            self.routes.update([(!is_cut_off).then_some(named)], Instant::now(), cause);
+            self.routes.update(
+                [(!is_cut_off).then_some(named)],
+                self.routes.monotonic.now(),
+                cause,
+            );
             wait(240..260).await;
         }
     }
@@ -137,6 +142,10 @@ impl Backend for Network {
 
     fn primary(&self, bucket: usize) -> Result<NodeId> {
         self.routes.primary(bucket)
+    }
+
+    fn was_named_since(&self, bucket: usize, tick: Tick) -> bool {
+        self.routes.was_named_since(bucket, tick)
     }
 
     fn connection(&self, node: NodeId) -> BoxFuture<'_, Result<Arc<dyn Connection>>> {

@@ -76,20 +76,23 @@ rules! {
     checking_who_answers: CheckWhoAnswers, 1, quiet(bursts(&[Demotion, Pass(2_500), Demotion, Pass(2_500), Demotion], 1, &[Slow]));
     noticing_eviction: NoticeEviction, 0, bursts(&[Evict], 1, &[Long, Released]);
     noticing_going_back: NoticeGoingBack, 0, bursts(&[Rewind], 1, &[Long, Released]);
-    keeping_a_canary: KeepACanary, 0, bursts(&[ClockGlitch], 1, &[Long, Released]);
-    bounding_the_clock: BoundTheClock, 0, bursts(&[ClockNudge(900)], 1, &[Slow]);
-    bounding_a_step_within_the_slack: BoundTheClock, 0, bursts(&[ClockNudge(80)], 1, &[Slow]);
-    ending_leases_by_the_earliest: EndLeasesByTheEarliest, 0,
-        bursts(&[SlowDown(12_000), Pass(12_000), ClockNudge(500)], 1, &[Abandoned]);
-    correcting_the_clock: CorrectTheClock, 0, bursts(&[ClockForward], 1, &[Long, Slow]);
-    correcting_a_small_step_back: CorrectASmallStepBack, 1,
-        bursts(&[ClockNudge(-80), Pass(2_000), RestartServer, Pass(5_000)], 1, &[Abandoned]);
-    deferring_to_a_started_server: DeferToAStartedServer, 57,
-        bursts(&[ClockNudge(-400), Isolate(1_700), Isolate(1_700), CrashServer], 1, &[Abandoned]);
+    expiring_by_the_earlier: ExpireByTheEarlier, 0, bursts(&[ClockGlitch], 1, &[Long, Slow]);
+    expiring_by_the_earlier_after_a_small_step: ExpireByTheEarlier, 0, bursts(&[ClockNudge(900)], 1, &[Slow]);
+    starting_by_the_later: StartByTheLater, 0, quiet(bursts(&[SuspendFor(900), ServerDrifts], 1, &[Abandoned]));
+    never_falling_below_the_agreed: NeverFallBelowAgreed, 0, bursts(&[ClockNudge(-20_000)], 1, &[Slow]);
+    keeping_the_tighter_count: KeepTheTighterCount, 0, bursts(&[ClockNudge(900)], 1, &[Abandoned, Slow]);
+    counting_from_the_agreed: CountFromTheAgreed, 0,
+        bursts(&[Isolate(5_000), Isolate(5_000), CrashServer, ClockNudge(60_000)], 1, &[Long, Own]);
+    heeding_lost_time: HeedLostTime, 1, lasting(4_000, bursts(&[
+        Isolate(8_000), CrashServer, CrashServer, Pass(6_000), Isolate(5_000), Isolate(5_000), ClockNudge(60_000),
+    ], 1, &[Long]));
+    shifting_restored_ends: ShiftRestoredEnds, 0,
+        bursts(&[ClockNudge(60_000), Pass(3_000), Isolate(5_000), Isolate(5_000), ReplaceServer, Wipe], 1, &[Long]);
+    doubting_after_a_suspend: DoubtAfterASuspend, 0, bursts(&[SuspendAndSplit], 1, &[Slow, Mutex]);
     needing_a_witness_for_trust: TrustNeedsAWitness, 1, short(bursts(&[SplitBrain], 1, &[Slow, Long]));
-    dropping_stale_replies: DropStaleReplies, 65,
+    dropping_stale_replies: DropStaleReplies, 47,
         lasting(2_700, bursts(&[Storm, SplitBrain, Pass(800), Pass(800), CutServerOff], 1, &[Long, Slow, Own]));
-    keeping_quiet: KeepQuiet, 0, bursts(&[SplitBrain], 1, &[Slow, Long, Own]);
+    keeping_quiet: KeepQuiet, 1, bursts(&[SplitBrain], 1, &[Slow, Long, Own]);
     beating_before_reporting: BeatBeforeReporting, 0,
         short(bursts(&[Flicker, Pass(STRUCK_OFF_MS + 100), Wipe], 1, &[Long, Long, Released]));
     waiting_to_be_seen: WaitToBeSeen, 0, short(bursts(&const { newcomer_alone(3_300) }, 1, &[Released]));
@@ -98,22 +101,35 @@ rules! {
     needing_a_witness_of_the_list: NeedAWitness, 0, short(bursts(&const { newcomer_alone(13_000) }, 1, &[Released]));
     doubting_an_empty_redis: DoubtAnEmptyRedis, 0,
         bursts(&[IsolateAll(6_000), Wipe, ReplaceServer], 1, &[Long, Released]);
-    outwaiting_short_leases: OutwaitShortLeases, 1,
+    outwaiting_short_leases: OutwaitShortLeases, 2,
         lasting(10_000, bursts(&[Isolate(7_500), Pass(5_500), Wipe], 1, &[Long, Long, Own]));
     outwaiting_forgotten_leases: OutwaitForgottenLeases, 1,
         short(bursts(&[CrashServer, Pass(1_000), Wipe], 1, &[Long, Released]));
     handing_over: HandOver, 0, short(bursts(&[RetireServer, Pass(500), Wipe], 1, &[Long, Released]));
     restoring_the_journal: RestoreTheJournal, 0, short(bursts(&[Wipe], 1, &[Long, Released]));
-    restoring_absences: RestoreAbsences, 0, idle(bursts(&[RestoreSnapshot, Pass(16_000)], 1, &[Long]));
+    restoring_absences: RestoreAbsences, 10, idle(bursts(&[RestoreSnapshot, Pass(16_000)], 1, &[Long]));
     syncing_before_reporting: SyncBeforeReporting, 6,
         bursts(&[Isolate(4_000), Isolate(4_000), Pass(2_000), PowerCut], 1, &[Own, Job]);
-    sharing_before_reporting: ShareBeforeReporting, 1, bursts(&[Pass(6_000), ReplaceServer, Wipe], 1, &[Released, Job]);
-    syncing_before_confirming: SyncBeforeConfirming, 2,
+    sharing_before_reporting: ShareBeforeReporting, 6, bursts(&[Pass(6_000), ReplaceServer, Wipe], 1, &[Released, Job]);
+    syncing_before_confirming: SyncBeforeConfirming, 0,
         bursts(&[Pass(6_000), ReplaceServer, CrashServer, CrashServer, Wipe], 1, &[Own, Own, Job]);
     syncing_a_fence_that_jumps: SyncAFenceThatJumps, 3,
-        bursts(&[PowerCut, Pass(17_000), Wipe, Pass(200), PowerCut], 1, &[Mutex]);
+        bursts(&[ClockNudge(3_600_000), Pass(4_000), Wipe, Pass(150), ClockNudge(-3_600_000), PowerCut], 1, &[Mutex]);
     following_the_log: FollowTheLog, 0, bursts(&[Deploy, Pass(8_000), Wipe], 1, &[Long, Job]);
     logging_endings: LogEndings, 1, bursts(&[Wipe], 1, &[Released]);
     heeding_the_log: HeedTheLog, 0, short(bursts(&[Isolate(3_000), Pass(2_000), Wipe], 1, &[Released, Relay]));
     waiting_on_what_is_absent: WaitOnWhatIsAbsent, 2, short(bursts(&[FreezeServer, Wipe], 300, &[Released]));
+}
+
+/// A lease that ends a tenth of a second late breaks a promise here, since nothing excuses that.
+#[test]
+fn ten_calm_minutes_with_a_slow_link_lose_no_time() {
+    let calm = [SlowDown(100_000), FreezeServer, CutServerOff, Pass(100_000)];
+    let scenario =
+        Scenario { schedule: Schedule::Bursts(&calm, 1), ..bursts(&[], 1, &[Abandoned]) };
+    let history = super::simulate(
+        0,
+        Scenario { workload: Workload { workers: 3, ..scenario.workload }, ..scenario },
+    );
+    assert_eq!(super::checks::broken(&history), []);
 }

@@ -76,7 +76,7 @@ impl Server {
         disk: Arc<MemoryDisk>,
         first_start: bool,
     ) -> Arc<Self> {
-        let (copy, clock) = (disk.open(), Arc::clone(world));
+        let (copy, troubles) = (disk.open(), Arc::<Troubles>::default());
         let recovery = RecoveryOptions {
             grace: GRACE,
             min_pause: Duration::ZERO,
@@ -86,11 +86,10 @@ impl Server {
             alone: false,
             first_start,
             folder: Default::default(),
-            // One host's clock is an hour behind.
-            wall: Arc::new(move || clock.time() / 1_000 - if slot == 2 { 3_600_000 } else { 0 }),
+            monotonic: troubles.monotonic.clone(),
         };
         let (layout, min_replicas) = (layout().clone(), world.twist.confirms.into());
-        let (troubles, registry) = (Arc::<Troubles>::default(), Registry::new(&layout));
+        let registry = Registry::new(&layout);
         let network = Network::new(world, &troubles);
         let options =
             StoreOptions { layout, recovery, min_replicas, notifies: false, copy: Some(copy) };

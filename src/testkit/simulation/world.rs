@@ -9,7 +9,8 @@ use tokio::{sync::Notify, time::Instant};
 
 use super::{
     clients::TTL_MS,
-    history::{Absence, Away, Copied, Episode, History, Loss},
+    clocks,
+    history::{Absence, Away, ClockEffect, Copied, Episode, History, Loss},
     servers::Server,
     wait,
 };
@@ -88,6 +89,10 @@ pub struct State {
     pub storms: usize,
     pub evictions: usize,
     pub redis_is_frozen: bool,
+    pub has_evicted: bool,
+    /// How many faults make a clock wrong now, and whether some server may not have seen the last.
+    pub wrong_clocks: usize,
+    pub clock_is_unsettled: bool,
     /// Counts the faults of Redis that have begun.
     pub upsets: u64,
     pub history: History,
@@ -130,6 +135,7 @@ impl World {
             world.state().servers.push(server);
             tokio::spawn(Arc::clone(&world).note_calm_times(slot));
         }
+        tokio::spawn(clocks::settle_forever(Arc::clone(&world)));
         world
     }
 
@@ -166,8 +172,8 @@ impl World {
         }
     }
 
-    pub fn record(&self, fault: String, began: u64, loss: Loss) {
-        self.state().history.episodes.push(Episode { fault, span: began..self.now(), loss });
+    pub fn record(&self, fault: String, began: u64, loss: Loss, clock: ClockEffect) {
+        self.state().history.episodes.push(Episode { fault, span: began..self.now(), loss, clock });
     }
 
     pub fn record_absence(&self, server: usize, began: u64, away: Away) {
@@ -203,7 +209,7 @@ impl World {
         let State { nodes, servers, evictions, storms, .. } = &mut *self.state();
         let node = &mut nodes[at];
         (node.keyspace.info, node.called_at) = (node.info(*evictions > 0), self.now());
-        node.keyspace.advance_to(self.time() + node.clock_offset_us);
+        node.keyspace.now_us = self.time() + node.clock_offset_us;
         let results = self.interpreter.lock().unwrap().run(&mut node.keyspace, call);
         for bytes in node.keyspace.published.drain(..) {
             for server in servers.iter() {
@@ -217,17 +223,22 @@ impl World {
         results
     }
 
-    /// Stops the servers, and sees what is left of the locks much later.
-    pub fn end(&self) -> History {
-        let State { nodes, primary, servers, history, .. } = &mut *self.state();
-        servers.clear();
-        let keyspace = &mut nodes[*primary].keyspace;
-        keyspace.advance_to(keyspace.now_us + 365 * 86_400_000_000);
-        let is_a_buckets = |key: &String| key.matches(':').count() < 3;
-        History {
-            grace: GRACE.as_micros() as u64,
-            leftovers: keyspace.keys().into_iter().filter(|key| !is_a_buckets(key)).collect(),
-            ..std::mem::take(history)
+    /// Gives the sweep its time, stops the servers, and sees what is left of the locks.
+    pub async fn end(&self) -> History {
+        let leftovers = || {
+            let state = self.state();
+            let keys = state.nodes[state.primary].keyspace.keys();
+            // An eviction can take a key's entry in the index of ends, and leave the key to the next.
+            let is_a_locks = |key: &String| key.matches(':').count() > 3 && !state.has_evicted;
+            keys.into_iter().filter(is_a_locks).collect::<Vec<_>>()
+        };
+        for _ in 0..100 {
+            if !leftovers().is_empty() {
+                wait(10_000..10_001).await;
+            }
         }
+        let (leftovers, mut state) = (leftovers(), self.state());
+        state.servers.clear();
+        History { grace: GRACE.as_micros() as u64, leftovers, ..std::mem::take(&mut state.history) }
     }
 }

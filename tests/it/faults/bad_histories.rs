@@ -33,8 +33,12 @@ fn of<const N: usize>(turns: [Turn; N]) -> History {
 }
 
 fn after_a_failover(history: History) -> History {
-    let episode =
-        Episode { fault: "failover".into(), span: 0..1_000, loss: Loss::UnconfirmedWrites };
+    let episode = Episode {
+        fault: "failover".into(),
+        span: 0..1_000,
+        loss: Loss::UnconfirmedWrites,
+        clock: ClockEffect::MayLoseTime,
+    };
     History { episodes: vec![episode], ..history }
 }
 
@@ -83,7 +87,12 @@ fn memory() {
         }];
     for history in histories {
         let lost = || {
-            let failover = Episode { fault: String::new(), span: 10..15, loss: Loss::Everything };
+            let failover = Episode {
+                fault: String::new(),
+                span: 10..15,
+                loss: Loss::Everything,
+                clock: ClockEffect::MayLoseTime,
+            };
             History { episodes: vec![failover], ..history() }
         };
         // One disk is enough: the reporter's, or one that it sent the change to.
@@ -113,6 +122,14 @@ fn a_lease_whose_copies_are_all_lost_still_excludes_for_the_grace() {
             expected
         );
     }
+}
+
+#[test]
+fn expiry() {
+    let still_held = |at| of([turn([(0, TAKE, lease(1, 100))]), turn([(at, TAKE, Held(vec![1]))])]);
+    assert_eq!(verdict(&still_held(1_000_000)), ["Expiry"]);
+    assert_eq!(verdict(&after_a_failover(still_held(1_000_000))), [""; 0]);
+    assert_eq!(verdict(&after_a_failover(still_held(60_000_000))), ["Expiry"]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::{
 type Verdict = Result<(), String>;
 type Check = fn(&History) -> Verdict;
 
-const CHECKS: [(&str, Check); 11] = [
+const CHECKS: [(&str, Check); 12] = [
     ("Exclusion", exclusion),
     ("Ownership", ownership),
     ("Fence", fence),
@@ -20,6 +20,7 @@ const CHECKS: [(&str, Check); 11] = [
     ("Once", once),
     ("Attempts", attempts),
     ("Memory", memory),
+    ("Expiry", expiry),
     ("No guessing", no_guessing),
     ("No leaks", no_leaks),
     ("Progress", progress),
@@ -151,6 +152,26 @@ fn memory(history: &History) -> Verdict {
         }
         Answer::Held(fences) => fences.iter().any(|fence| came_back(&turn.lock, *fence, call)),
         _ => false,
+    })
+}
+
+/// A lease is not lengthened without cause.
+fn expiry(history: &History) -> Verdict {
+    let mut spans = HashMap::new();
+    let is_sure = |turn: &&Turn| turn.calls.iter().all(|call| call.answer != Answer::Unknown);
+    for turn in history.turns.iter().filter(is_sure) {
+        for (call, fence, until) in turn.leases() {
+            let ends = call.received + until - call.sent;
+            let span = spans.entry((turn.lock.as_str(), fence)).or_insert(call.sent..ends);
+            span.end = span.end.max(ends);
+        }
+    }
+    every_call(history, |turn, call| {
+        let Answer::Held(fences) = &call.answer else { return false };
+        let mut spans = fences.iter().filter_map(|fence| spans.get(&(turn.lock.as_str(), *fence)));
+        spans.any(|it| {
+            call.sent > it.end && call.sent > it.end + history.time_lost(it.start..call.sent)
+        })
     })
 }
 

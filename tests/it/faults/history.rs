@@ -94,12 +94,22 @@ pub enum Loss {
     Everything,
 }
 
+/// What a fault may do to the store's clock.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+pub enum ClockEffect {
+    None,
+    MayLoseTime,
+    /// Some clock is wrong, so a lease may also end within its holder's margin.
+    Wrong,
+}
+
 #[derive(Debug, Clone)]
 pub struct Episode {
     pub fault: String,
     /// From the fault until Redis has healed.
     pub span: Range<u64>,
     pub loss: Loss,
+    pub clock: ClockEffect,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
@@ -128,6 +138,10 @@ pub struct Copied {
 /// How long a server that is back may take to reach Redis.
 const RECONNECTS: u64 = 2_500_000;
 const SERVERS: usize = 3;
+/// What `docs/clients.md` has the holder of a lease of one second leave.
+const MARGIN: u64 = 100_000;
+/// The most that one fault costs the clock, beyond the time that it lasts.
+const FEW_SECONDS: u64 = 3_000_000;
 
 #[derive(Default)]
 pub struct History {
@@ -156,6 +170,37 @@ impl History {
             turns.sort_by_key(|turn| turn.began());
             turns
         })
+    }
+
+    /// Takes the holder's margin off each lease during which a clock was wrong.
+    pub fn with_margins(mut self) -> Self {
+        let wrong: Vec<_> =
+            self.episodes.iter().filter(|it| it.clock == ClockEffect::Wrong).collect();
+        for call in self.turns.iter_mut().flat_map(|turn| &mut turn.calls) {
+            if let Answer::Lease { until, .. } = &mut call.answer
+                && wrong
+                    .iter()
+                    .any(|it| overlap(&it.span, &(call.sent.saturating_sub(FEW_SECONDS)..*until)))
+            {
+                *until -= MARGIN;
+            }
+        }
+        self
+    }
+
+    /// The most time that the store's clock may have lost in this span.
+    pub fn time_lost(&self, span: Range<u64>) -> u64 {
+        let span = span.start.saturating_sub(FEW_SECONDS)..span.end;
+        let episodes = self.episodes.iter().filter(|it| overlap(&it.span, &span));
+        let was_away = self.absences.iter().any(|absence| overlap(&absence.span, &span));
+        if episodes.clone().all(|it| it.clock == ClockEffect::None) {
+            MARGIN
+        } else if was_away && self.disturbed(span.clone(), Loss::UnconfirmedWrites) {
+            // A copy is as old as its server's last reading, however long ago that was.
+            u64::MAX / 2
+        } else {
+            episodes.map(|it| it.span.end - it.span.start + FEW_SECONDS).sum()
+        }
     }
 
     pub fn disturbed(&self, span: Range<u64>, at_least: Loss) -> bool {

@@ -82,10 +82,11 @@ impl RedisFault {
     pub fn loss(self, setup: Setup) -> Loss {
         use RedisFault::*;
         match self {
-            Wipe | RestartEmpty | RestoreSnapshot | Evict | ClockForward | DeployThenWipe
-            | PowerCut => Loss::Everything,
-            KillReplica | KillSentinel | FreezeSentinel => Loss::Nothing,
-            Reshard | ClockBack => Loss::Time,
+            Wipe | RestartEmpty | RestoreSnapshot | Evict | DeployThenWipe | PowerCut => {
+                Loss::Everything
+            }
+            KillReplica | KillSentinel | FreezeSentinel | ClockForward | ClockBack => Loss::Nothing,
+            Reshard => Loss::Time,
             // The append-only file outlives its process.
             _ if setup == Setup::Single => Loss::Time,
             _ => Loss::UnconfirmedWrites,

@@ -19,7 +19,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
 
 use self::{
     clients::{Crowd, Servers, Work, Workload},
-    history::{Absence, Away, Copied, Episode, History, Loss},
+    history::{Absence, Away, ClockEffect, Copied, Episode, History, Loss},
     kinds::{
         RedisFault::{self, *},
         ServerFault::{self, *},
@@ -149,6 +149,10 @@ async fn record(
             fault: format!("{fault:?}"),
             span,
             loss: fault.loss(setup),
+            clock: match fault {
+                ClockForward | ClockBack => ClockEffect::Wrong,
+                _ => ClockEffect::MayLoseTime,
+            },
         });
         if let Some((fault, absence)) = absence {
             let span = absence.span.clone();
@@ -156,6 +160,7 @@ async fn record(
                 fault: format!("{fault:?}"),
                 span,
                 loss: Loss::Nothing,
+                clock: ClockEffect::MayLoseTime,
             });
             history.absences.push(absence);
         }
@@ -167,11 +172,13 @@ async fn record(
     history.stuck = !crowd.are_granted_again(usize::MAX).await;
     history.turns = crowd.stop().await;
     for node in site.store.nodes().iter().filter(|node| node.is_primary()) {
-        let stays = |key: &String| node.ask::<i64>(&format!("PTTL {key}")) == -1;
-        history.leftovers.extend(node.leftovers().into_iter().filter(stays));
+        // An eviction can take a key's entry in the index of ends, and leave the key to the next.
+        if !history.episodes.iter().any(|episode| episode.fault == "Evict") {
+            history.leftovers.extend(node.beyond_the_sweep());
+        }
     }
     println!("{setup:?}, seed {seed}: {}", report::summary(&history));
-    history
+    history.with_margins()
 }
 
 async fn keeps_every_promise(

@@ -40,7 +40,7 @@ async fn an_operation_that_fails_spoils_no_other() {
     let redis = Redis::start("").await;
     let server = Server::on_redis(&redis.url(), "").await;
     server.take("first", json!({})).await;
-    redis.tell("SET leasehold:{53}:l:job torn");
+    redis.tell("SET leasehold:{53}:3:l:job torn");
     let names: Vec<_> =
         (0..60).map(|n| if n == 30 { "job".into() } else { format!("job-{n}") }).collect();
     let acquires = names.iter().map(|name| server.acquire(name, json!({})));

@@ -66,7 +66,7 @@ async fn a_crowd_that_has_expired_is_cleared_in_short_scripts() {
 }
 
 #[tokio::test]
-async fn many_done_marks_go_in_short_scripts_before_redis_would_free_them_at_once() {
+async fn many_done_marks_go_in_short_scripts() {
     let redis = Redis::start("").await;
     let server = Server::on_redis(&redis.url(), "").await;
     let finish = async |once: usize| {
@@ -75,11 +75,9 @@ async fn many_done_marks_go_in_short_scripts_before_redis_would_free_them_at_onc
     };
     stream::iter(0..1_100).for_each(finish).await;
     server.delete("/v1/jobs/job").await;
-    let marks = redis.ask::<Vec<String>>("KEYS *:d:job").remove(0);
-    assert!(redis.ask::<u64>(&format!("PTTL {marks}")) > 600_001);
     let drained = async {
         expire_all(&redis, "*:de:job");
-        expire_all(&redis, "*:large");
+        expire_all(&redis, "*:3:ends");
         eventually("nothing is left", async || redis.leftovers().is_empty()).await;
     };
     assert!((1..=500).contains(&most_in_one_script(&redis, ":de:job", drained).await));
@@ -102,4 +100,16 @@ async fn a_lock_takes_200_000_holders_and_no_more() {
     server.acquire("table", shared.clone()).await.is("overloaded").says("200000 holders");
     server.release(&last).await.ok();
     server.take("table", shared).await;
+}
+
+#[tokio::test]
+async fn thousands_of_abandoned_leases_are_swept_in_short_scripts() {
+    let redis = Redis::start("").await;
+    let server = Server::on_redis(&redis.url(), "").await;
+    let abandon = async |n| _ = server.take(&format!("lock-{n}"), json!({"ttl_ms": 100})).await;
+    let swept = async {
+        stream::iter(0..CROWD).for_each_concurrent(32, abandon).await;
+        eventually("nothing is left", async || redis.leftovers().is_empty()).await;
+    };
+    assert!((1..=500).contains(&most_in_one_script(&redis, ":3:ends", swept).await));
 }

@@ -1,8 +1,10 @@
-//! Redis's clock steps.
+//! Redis's clock steps, and a server's stands still.
 
 use std::time::{Duration, Instant};
 
-use crate::support::*;
+use tempfile::TempDir;
+
+use crate::support::{clock::Clock, server::BINARY, *};
 
 const HOUR_MS: i64 = 3_600_000;
 
@@ -35,6 +37,7 @@ async fn two_days_forward_and_back_again_drop_nothing() {
         redis.clock().step(ms);
         everything.is_known_to(&second).await;
     }
+    assert_eq!(first.metric("leasehold_recovery_pauses_total").await, 0.0);
     // Times are shown by Redis's clock, whatever it has done.
     let shown: jiff::Timestamp =
         second.take("shown", json!({})).await["expires_at"].as_str().unwrap().parse().unwrap();
@@ -96,4 +99,141 @@ async fn a_fence_rises_after_the_clock_is_set_right_a_deploy_and_a_wipe() {
     old.stop().await;
     redis.tell("FLUSHALL");
     assert!(number(&ask_for(&new, "job").await.ok()["fence"]) > number(&lease["fence"]));
+}
+
+/// A server whose machine has clocks of its own.
+async fn on_its_own_machine(flags: &str) -> (Server, Clock, TempDir) {
+    let (mut command, folder) = (Host::local().command(BINARY), TempDir::new().unwrap());
+    let clock = Clock::for_command(&mut command, folder.path(), 0);
+    let server = Server::launch(Host::local(), command, flags).await;
+    server.ready().await;
+    (server, clock, folder)
+}
+
+#[tokio::test]
+async fn a_lock_that_a_server_grants_as_it_wakes_from_a_suspend_is_held_at_another() {
+    let redis = Redis::start("").await;
+    let [other] = servers(&redis.url(), "").await;
+    let (sleeper, clock, _folder) =
+        on_its_own_machine(&format!("--redis-url {}", redis.url())).await;
+    clock.suspend(&sleeper.process, pause(35_000)).await;
+    answered(async || sleeper.acquire("job", json!({})).await).await.ok();
+    other.acquire("job", json!({})).await.is("held");
+}
+
+#[tokio::test]
+async fn a_server_that_wakes_from_a_suspend_renews_for_as_long_as_it_says() {
+    let redis = Redis::start("").await;
+    let [other] = servers(&redis.url(), "").await;
+    let (sleeper, clock, _folder) =
+        on_its_own_machine(&format!("--redis-url {}", redis.url())).await;
+    let lease = other.take("job", json!({"ttl_ms": 24_000})).await;
+    clock.suspend(&sleeper.process, pause(20_000)).await;
+    let (sent, renewal) = (Instant::now(), json!({"token": lease["token"], "ttl_ms": 5_000}));
+    let renewed = answered(async || sleeper.post("job", "renew", renewal.clone()).await).await.ok();
+    let ttl_ms = number(&renewed["ttl_ms"]);
+    assert!((5_000..8_000).contains(&ttl_ms), "{ttl_ms}");
+    other.take("job", json!({"wait_ms": 30_000})).await;
+    assert!(sent.elapsed() > Duration::from_millis(ttl_ms));
+}
+
+#[tokio::test]
+async fn the_embedded_store_keeps_a_lease_when_it_restarts_with_its_clock_two_hours_off() {
+    for ms in [2 * HOUR_MS, -2 * HOUR_MS] {
+        let (mut server, clock, _folder) = on_its_own_machine("").await;
+        server.take("hour", json!({"ttl_ms": HOUR_MS})).await;
+        server.process.kill();
+        clock.step(ms);
+        server.restart().await;
+        let left = number(&ask_for(&server, "hour").await.is("held").json["retry_after_ms"]);
+        assert!(left.abs_diff(HOUR_MS as u64) < 60_000, "{left}");
+    }
+}
+
+#[tokio::test]
+async fn fences_rise_when_a_backup_from_before_five_crashes_is_restored() {
+    let mut server = Server::start("").await;
+    let mut fences = vec![number(&ask_for(&server, "first").await.ok()["fence"])];
+    server.stop().await;
+    let file = server.folder().join("copy.redb");
+    let backup = std::fs::read(&file).unwrap();
+    for round in 0..7 {
+        server.process.kill();
+        if round == 6 {
+            std::fs::write(&file, &backup).unwrap();
+        }
+        server.restart().await;
+        let lease = ask_for(&server, "job").await.ok();
+        fences.push(number(&lease["fence"]));
+        server.release(&lease).await.ok();
+    }
+    assert!(fences.is_sorted_by(|earlier, later| earlier < later), "{fences:?}");
+}
+
+#[tokio::test]
+async fn time_in_which_no_server_runs_counts_against_nothing_but_a_due_time() {
+    let redis = Redis::start("").await;
+    let [mut server] = servers(&redis.url(), "").await;
+    server.take("lease", json!({"ttl_ms": 5_000})).await;
+    server.steer("paused", "pause", json!({"for_ms": 5_000})).await.ok();
+    let run = server.take("job", json!({"once": "x", "remember_ms": 5_000})).await;
+    server.finish(&run, Some("done")).await.ok();
+    let run = server.take("due", json!({"once": "x", "remember_ms": 5_000, "due_ms": 5_000})).await;
+    server.finish(&run, Some("done")).await.ok();
+    server.stop().await;
+    pause(6_000).await;
+    server.restart().await;
+    ask_for(&server, "lease").await.is("held");
+    ask_for(&server, "paused").await.is("paused");
+    server.acquire("job", json!({"once": "x"})).await.is("already_done");
+    assert_eq!(server.get("/v1/jobs?state=overdue").await.ok()["jobs"][0]["name"], "due");
+    eventually("all of it is swept", async || redis.leftovers().is_empty()).await;
+}
+
+#[tokio::test]
+async fn the_times_that_users_read_stay_as_they_were_and_a_step_makes_no_job_overdue() {
+    let redis = Redis::with_own_clock().await;
+    let [server] = servers(&redis.url(), "").await;
+    let run = server.take("job", json!({"once": "x", "due_ms": HOUR_MS})).await;
+    server.finish(&run, Some("done")).await.ok();
+    server.take("held", long()).await;
+    server.steer("paused", "pause", json!({})).await.ok();
+    let shown = async || {
+        let (job, mark) = (server.job("job").await, server.get("/v1/locks/job/once/x").await.ok());
+        let times = [
+            job["due_at"].clone(),
+            job["last_done_at"].clone(),
+            job["last_run"]["started_at"].clone(),
+            job["last_run"]["finished_at"].clone(),
+            mark["finished_at"].clone(),
+            server.status("held").await["holders"][0]["acquired_at"].take(),
+            server.job("paused").await["pause"]["paused_at"].take(),
+        ];
+        assert!(times.iter().all(Value::is_string), "{times:?}");
+        times
+    };
+    let before = shown().await;
+    for ms in [48 * HOUR_MS, -96 * HOUR_MS] {
+        redis.clock().step(ms);
+        assert_eq!(shown().await, before);
+        assert_eq!(server.get("/v1/jobs?state=ok").await.ok()["jobs"][0]["name"], "job");
+    }
+}
+
+#[tokio::test]
+async fn a_wipe_moves_no_end_earlier_though_a_new_server_sets_the_clock() {
+    let redis = Redis::with_own_clock().await;
+    let [old] = servers(&redis.url(), "").await;
+    let everything = Everything::by(&old).await;
+    old.take("short", json!({})).await;
+    redis.clock().step(48 * HOUR_MS);
+    old.status("short").await;
+    old.process.signal(nix::sys::signal::Signal::SIGSTOP);
+    redis.tell("FLUSHALL");
+    let new = Server::start(&format!("--redis-url {}", redis.url())).await;
+    new.acquire("short", json!({})).await.is("recovering");
+    old.process.signal(nix::sys::signal::Signal::SIGCONT);
+    let left = number(&ask_for(&new, "short").await.is("held").json["retry_after_ms"]);
+    assert!(left < 40_000, "{left}");
+    everything.is_known_to(&new).await;
 }

@@ -10,10 +10,28 @@ async fn refuses(url: &str, cause: &str) {
 #[tokio::test]
 async fn a_redis_that_can_evict_is_refused_without_using_config() {
     let redis =
-        Redis::start("maxmemory 50mb\nmaxmemory-policy volatile-lru\nrename-command CONFIG \"\"")
+        Redis::start("maxmemory 50mb\nmaxmemory-policy allkeys-lru\nrename-command CONFIG \"\"")
             .await;
-    refuses(&redis.url(), "set `maxmemory-policy noeviction`").await;
+    refuses(&redis.url(), "set `maxmemory-policy` to `noeviction`").await;
     Server::on_redis(&redis.url(), "--allow-eviction").await.take("job", json!({})).await;
+}
+
+#[tokio::test]
+async fn a_volatile_policy_is_served_and_evicting_other_keys_pauses_nothing() {
+    let redis = Redis::start("maxmemory 8mb\nmaxmemory-policy volatile-lru").await;
+    let [first, second] = servers(&redis.url(), "").await;
+    let everything = Everything::named("all", &first, &second).await;
+    first.take("short", json!({})).await;
+    first.acquire("short", json!({"token": token(), "keep_place_ms": 10_000})).await.is("held");
+    assert!(redis.info("db0").contains("expires=0,"));
+    let ballast = "x".repeat(100_000);
+    for n in 0..200 {
+        redis.try_call::<()>(&["SET", &format!("cache:{n}"), &ballast, "EX", "600"]).unwrap();
+    }
+    assert_ne!(redis.info("evicted_keys"), "0");
+    second.acquire("short", json!({})).await.is("held");
+    everything.is_known_to(&second).await;
+    assert_eq!(second.metric("leasehold_recovery_pauses_total").await, 0.0);
 }
 
 #[tokio::test]

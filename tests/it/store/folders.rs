@@ -64,7 +64,7 @@ async fn a_bad_folder_stops_the_start_and_loses_nothing() {
     fs::write(&file, &whole).unwrap();
     let write = redb::Database::open(&file).unwrap().begin_write().unwrap();
     let rows = redb::TableDefinition::<&[u8], &[u8]>::new("rows");
-    write.open_table(rows).unwrap().insert(&b"f"[..], &[3][..]).unwrap();
+    write.open_table(rows).unwrap().insert(&b"f"[..], &[4][..]).unwrap();
     write.commit().unwrap();
     refuses(&folder, &flags, "newer release").await;
 
@@ -146,7 +146,7 @@ async fn a_server_killed_while_it_writes_keeps_all_that_it_reported() {
 #[tokio::test]
 async fn a_server_killed_while_it_migrates_and_copies_finishes_both() {
     let (fixture, mut random) =
-        (Fixture::load("release-2", "").await, fastrand::Rng::with_seed(7420));
+        (Fixture::load("release-3", "").await, fastrand::Rng::with_seed(7420));
     let mut server =
         Server::start(&format!("--redis-url {} {}", fixture.redis.url(), fixture.flags)).await;
     for round in 0..2 * kills() {

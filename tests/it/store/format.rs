@@ -65,7 +65,8 @@ async fn leases_places_fences_and_done_marks_of_format_1_open() {
         (&holder["owner"], &holder["once"], &holder["fence"]),
         (&json!("a"), &json!("x"), &json!(fence))
     );
-    assert_eq!(holder["expires_at"], "2100-01-01T00:00:00Z");
+    // It ends later by the time that the migration took.
+    assert!(holder["expires_at"].as_str().unwrap().starts_with("2100-01-01T00:00:"));
     assert_eq!(
         server.acquire("job", json!({"once": "old"})).await.is("already_done").json["done"]["owner"],
         "b"
@@ -79,8 +80,8 @@ async fn leases_places_fences_and_done_marks_of_format_1_open() {
 #[tokio::test]
 async fn a_newer_format_is_refused_and_left_alone() {
     let redis = Redis::start("").await;
-    write(&redis, "SET", "{53}", &[b"\x03future".into()]);
+    write(&redis, "SET", "{53}", &[b"\x04future".into()]);
     let serve = leasehold(&format!("serve --listen 127.0.0.1:0 --redis-url {}", redis.url()));
-    Process::run(serve).await.complains(1, "stored format 3");
-    assert_eq!(redis.ask::<String>("GET leasehold:{53}"), "\x03future");
+    Process::run(serve).await.complains(1, "stored format 4");
+    assert_eq!(redis.ask::<String>("GET leasehold:{53}"), "\x04future");
 }

@@ -179,7 +179,7 @@ async fn endings_beat_a_snapshot_after_a_deploy() {
     old.release(&lease).await.ok();
     old.steer("run", "cancel", json!({})).await.ok();
     // By then no server and no log has the endings, so only their absence tells.
-    let has_ending = "return redis.call('EXISTS', 'leasehold:{53}:log') == 1";
+    let has_ending = "return redis.call('EXISTS', 'leasehold:{53}:3:log') == 1";
     let is_logged = || redis.try_call::<bool>(&["EVAL", has_ending, "0"]).unwrap();
     assert!(is_logged());
     eventually("the log has dropped the resume", async || !is_logged()).await;

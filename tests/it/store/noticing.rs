@@ -68,7 +68,8 @@ async fn an_eviction_between_two_inspections_is_a_loss() {
     let [first, second] = servers(&redis.url(), "").await;
     let everything = Everything::by(&first).await;
     first.take("short", json!({})).await;
-    // Only keys that expire are taken, so every bucket's record stays as it was.
+    redis.tell("SET cache x EX 600");
+    // Every bucket stays as it was, but nothing shows under which policy the key was taken.
     redis.evict("volatile-random");
     ask_for(&second, "short").await.is("held");
     everything.is_known_to(&second).await;
@@ -118,6 +119,7 @@ async fn a_frozen_server_a_slow_link_a_passing_replica_and_slew_raise_no_alarm()
     let [slow] = servers(&format!("redis://{}", slow_link.address), "").await;
     slow_link.set(|rules| rules.latency = std::time::Duration::from_millis(40));
     let held = steady.take("held", json!({"ttl_ms": 10_000})).await;
+    let hour = steady.take("hour", json!({"ttl_ms": 3_600_000})).await;
 
     let load = async |server: &Server| {
         loop {
@@ -150,6 +152,8 @@ async fn a_frozen_server_a_slow_link_a_passing_replica_and_slew_raise_no_alarm()
         () = slew => unreachable!(),
         () = troubles => {}
     }
+    // Had the clock lost any time, the lease would now end later.
+    assert_eq!(steady.status("hour").await["holders"][0]["expires_at"], hour["expires_at"]);
     for server in [&steady, &frozen, &slow] {
         assert_eq!(server.metric("leasehold_recovery_pauses_total").await, 0.0, "{}", server.log());
     }

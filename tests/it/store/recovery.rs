@@ -38,18 +38,19 @@ async fn what_is_restored_is_listed_and_expires_when_it_would_have() {
     let listed = async || -> Vec<_> {
         let locks = server.get("/v1/locks?limit=1000").await.ok()["locks"].take();
         let holders = locks.as_array().unwrap().iter().map(|lock| &lock["holders"][0]);
-        holders.map(|holder| (number(&holder["fence"]), holder["note"].clone())).collect()
+        holders
+            .map(|holder| {
+                (number(&holder["fence"]), holder["note"].clone(), holder["expires_at"].clone())
+            })
+            .collect()
     };
-    let expiry = |key: &String| redis.ask::<i64>(&format!("PEXPIRETIME {key}"));
-    let keys = ["l", "d", "de"].map(|kind| redis.ask::<Vec<String>>(&format!("KEYS *:{kind}:*")));
-    let (before, ends): (_, Vec<_>) = (listed().await, keys.iter().flatten().map(expiry).collect());
-    assert_eq!((before.len(), ends.len()), (200, 202));
+    let mark = async || server.get("/v1/locks/job/once/0").await.ok();
+    let before = (listed().await, mark().await);
+    assert_eq!(before.0.len(), 200);
     redis.tell("FLUSHALL");
     server.process.says("leases=200 done_marks=200").await;
-    assert_eq!(listed().await, before);
-    for (key, end) in keys.iter().flatten().zip(ends) {
-        assert_eq!(expiry(key), end, "{key}");
-    }
+    assert_eq!((listed().await, mark().await), before);
+    assert_eq!(redis.beyond_the_sweep(), [""; 0]);
 }
 
 #[tokio::test]

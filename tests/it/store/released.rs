@@ -65,6 +65,13 @@ impl Fixture {
         Self { redis, flags, recorded }
     }
 
+    /// Puts the release's state folder there.
+    pub fn unpack_folder(&self, release: &str, folder: &std::path::Path) {
+        let packed = project_file(&format!("tests/fixtures/{release}/copy.redb.gz"));
+        let unpacked = Host::local().command("gzip").args(["-dc", &packed]).output().unwrap();
+        fs::write(folder.join("copy.redb"), unpacked.stdout).unwrap();
+    }
+
     pub fn api(&self, server: &Server) -> Api {
         server.with_key(self.recorded["secret"].as_str().unwrap())
     }
@@ -89,6 +96,15 @@ fn assert_contains(now: &Value, before: &Value, path: &str) {
             assert_eq!(now.as_array().map(Vec::len), Some(items.len()), "{path}");
             items.iter().enumerate().for_each(|(at, item)| assert_contains(&now[at], item, path));
         }
+        // An end comes later by the time in which no server ran.
+        Value::String(end) if path.ends_with(".expires_at") => {
+            let [now, before] =
+                [now.as_str().unwrap(), end].map(|it| it.parse::<jiff::Timestamp>().unwrap());
+            assert!(
+                (0..60_000).contains(&now.duration_since(before).as_millis()),
+                "{path}: {now} {before}"
+            );
+        }
         _ => assert_eq!(now, before, "{path}"),
     }
 }
@@ -96,9 +112,17 @@ fn assert_contains(now: &Value, before: &Value, path: &str) {
 async fn opens_whole_and_then_outlives_a_wipe(release: &str) {
     let fixture = Fixture::load(release, "").await;
     let server = Server::on_redis(&fixture.redis.url(), &fixture.flags).await;
-    fixture.redis.tell("FLUSHALL");
     fixture.is_shown_by(&server).await;
-    let api = fixture.api(&server);
+    let is_clean = async || fixture.redis.info("db0").contains("expires=0,");
+    eventually("the earlier keys are gone", is_clean).await;
+    assert_eq!(fixture.redis.beyond_the_sweep(), [""; 0]);
+    fixture.redis.tell("FLUSHALL");
+    is_whole(&fixture, &server).await;
+}
+
+async fn is_whole(fixture: &Fixture, server: &Server) {
+    fixture.is_shown_by(server).await;
+    let api = fixture.api(server);
     for lease in fixture.recorded["held"].as_array().unwrap() {
         assert_eq!(api.renew(lease).await.ok()["fence"], lease["fence"]);
     }
@@ -121,14 +145,38 @@ async fn what_release_2_stored_opens_whole() {
 }
 
 #[tokio::test]
-async fn under_the_least_acl_marks_outside_the_index_are_copied_once_they_are_read() {
-    let fixture = Fixture::load("release-2", &super::connecting::least_acl()).await;
+async fn what_release_3_stored_opens_whole() {
+    opens_whole_and_then_outlives_a_wipe("release-3").await;
+}
+
+#[tokio::test]
+async fn release_3s_state_folder_opens_whole_beside_its_redis_and_alone() {
+    let opens = async |is_alone| {
+        let (fixture, folder) =
+            (Fixture::load("release-3", "").await, tempfile::tempdir().unwrap());
+        fixture.unpack_folder("release-3", folder.path());
+        if is_alone {
+            fixture.redis.tell("FLUSHALL");
+        }
+        let flags = format!("{} --state-dir {}", fixture.flags, folder.path().display());
+        let server = Server::on_redis(&fixture.redis.url(), &flags).await;
+        is_whole(&fixture, &server).await;
+        let host = json!({"token": token(), "owner": "a", "jobs": [{"name": "nightly", "schedule": "0 3 1 1 *", "tz": "UTC"}]});
+        let told = fixture.api(&server).call("/v1/attendance", host).await.ok();
+        assert_eq!(told["triggers"][0]["note"], "by hand");
+    };
+    join_all([false, true].map(opens)).await;
+}
+
+#[tokio::test]
+async fn under_the_least_acl_a_migration_asks_for_scan_and_changes_nothing_without_it() {
+    let fixture = Fixture::load("release-3", &super::connecting::least_acl()).await;
     let url = format!("redis://{}{}", super::connecting::LOGIN, fixture.redis.address());
-    let server = Server::on_redis(&url, &fixture.flags).await;
-    assert!(server.log().contains("refuses SCAN"));
-    fixture.is_shown_by(&server).await;
-    fixture.redis.tell("FLUSHALL");
-    fixture.is_shown_by(&server).await;
+    let serve = format!("serve --listen 127.0.0.1:0 --redis-url {url} {}", fixture.flags);
+    Process::run(leasehold(&serve)).await.complains(1, "+scan");
+    assert_eq!(fixture.redis.ask::<Vec<u8>>("GET leasehold:{53}")[0], 2);
+    fixture.redis.tell("ACL SETUSER leasehold +scan");
+    is_whole(&fixture, &Server::on_redis(&url, &fixture.flags).await).await;
 }
 
 #[tokio::test]

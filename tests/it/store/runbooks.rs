@@ -24,7 +24,7 @@ async fn in_folder(redis: &Redis, folder: &Path) -> Server {
 }
 
 #[tokio::test]
-async fn upgrade_from_release_2_with_leases_held() {
+async fn upgrade_from_release_3_with_leases_held() {
     let redis = Redis::start("").await;
     let old = Server::released_on_redis(&redis.url(), "").await;
     let (everything, short) = (Everything::by(&old).await, old.take("short", json!({})).await);

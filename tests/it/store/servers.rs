@@ -73,11 +73,10 @@ async fn a_server_whose_clock_is_an_hour_off_grants_leases_of_the_right_length()
             &format!("--redis-url {}", redis.url()),
         )
         .await;
+        let sent = Instant::now();
         let lease = skewed.take(offset, json!({"ttl_ms": 1_000})).await;
         let next = honest.take(offset, json!({"wait_ms": 20_000})).await;
-        assert!(
-            (1_000_000..20_000_000).contains(&(number(&next["fence"]) - number(&lease["fence"])))
-        );
+        assert!(sent.elapsed().as_secs() >= 1 && number(&next["fence"]) > number(&lease["fence"]));
         skewed.acquire(offset, json!({})).await.is("held");
 
         let mut run = with_clock(offset, BINARY);
@@ -163,6 +162,5 @@ async fn everything_stored_for_a_name_goes_by_itself() {
     let done = a.take("done", json!({"once": "x", "remember_ms": 300, "min_hold_ms": 300})).await;
     a.finish(&done, Some("done")).await.ok();
     b.get("/v1/locks/watched?after=0-0&wait_ms=50").await.ok();
-    drop((a, b));
     eventually("only the buckets are left", async || redis.leftovers().is_empty()).await;
 }

@@ -161,17 +161,29 @@ impl Redis {
 
     /// Every key but those that a bucket always has.
     pub fn leftovers(&self) -> Vec<String> {
-        const ALWAYS: [&str; 8] = [
-            "}",
-            "}:roll",
-            "}:heartbeats",
-            "}:canary",
-            "}:wait",
-            "}:log",
-            "}:log-values",
-            "}:log-ends",
-        ];
+        const ALWAYS: [&str; 7] =
+            ["}", ":3:roll", ":3:heartbeats", ":3:wait", ":3:log", ":3:log-values", ":3:log-ends"];
         let stays = |key: &String| ALWAYS.iter().any(|end| key.ends_with(end));
         self.ask::<Vec<String>>("KEYS *").into_iter().filter(|key| !stays(key)).collect()
+    }
+
+    /// The keys of locks that no index would lead the sweep to.
+    pub fn beyond_the_sweep(&self) -> Vec<String> {
+        let is_lost = |key: &String| {
+            let Some((bucket, (kind, name))) = key
+                .split_once(":3:")
+                .and_then(|(bucket, rest)| Some((bucket, rest.split_once(':')?)))
+            else {
+                return false;
+            };
+            let (index, entry) = match &kind[..1] {
+                "j" => ("jobs-change", name.into()),
+                part @ ("d" | "r" | "a") => ("ends", format!("{name}\0{part}")),
+                _ => ("ends", name.into()),
+            };
+            let score = self.try_call(&["ZSCORE", &format!("{bucket}:3:{index}"), &entry]);
+            score == Ok(None::<f64>) && self.ask(&format!("EXISTS {key}"))
+        };
+        self.leftovers().into_iter().filter(is_lost).collect()
     }
 }

@@ -10,8 +10,8 @@ use super::{
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_leasehold");
 
-/// Release 2, which `scripts/install tests` builds.
-pub const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/release-2/leasehold");
+/// Release 3, which `scripts/install tests` builds.
+pub const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/release-3/leasehold");
 
 /// The binary, with arguments that are split at spaces.
 pub fn leasehold(args: &str) -> Command {

@@ -30,21 +30,9 @@ pub fn run(data: &mut Keyspace, words: &[&[u8]]) -> Option<Value> {
                 Some(Value::Int(removed.count() as i64))
             });
         }
-        [b"SET", key, value, ref expiry @ ..] => {
-            let at_ms = if let [b"PXAT", at_ms] = expiry { Some(number(at_ms)?) } else { None };
-            data.change(key, |entry| entry.text = Some(value.to_vec()));
-            data.expire(key, at_ms);
-        }
+        [b"SET", key, value] => data.change(key, |entry| entry.text = Some(value.to_vec())),
         [b"PUBLISH", _channel, message] => data.published.push(message.to_vec()),
         [b"DEL", key] => data.delete(key),
-        [b"PEXPIREAT", key, at_ms] => data.expire(key, Some(number(at_ms)?)),
-        [b"PEXPIREAT", key, at_ms, condition] => {
-            let (before, at_ms) =
-                (data.get(key).and_then(|entry| entry.expires_ms), number(at_ms)?);
-            if before.map_or(condition == b"NX", |before| condition == b"GT" && at_ms > before) {
-                data.expire(key, Some(at_ms));
-            }
-        }
         [b"HSET", key, field, value] => {
             data.change(key, |entry| entry.hash.insert(field.to_vec(), value.to_vec()));
         }

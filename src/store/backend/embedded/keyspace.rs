@@ -1,4 +1,4 @@
-//! Keys with Redis's types and its rule of expiry.
+//! Keys with Redis's types.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -10,7 +10,6 @@ pub struct Entry {
     pub text: Option<Bytes>,
     pub hash: HashMap<Bytes, Bytes>,
     pub sorted: SortedSet,
-    pub expires_ms: Option<i64>,
 }
 
 /// Every score that the scripts use is a whole number.
@@ -36,26 +35,16 @@ impl SortedSet {
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Keyspace {
+    /// What `TIME` says.
     pub now_us: i64,
     /// What `INFO` says.
     pub info: String,
     /// Messages that the last script published.
     pub published: Vec<Bytes>,
     entries: BTreeMap<Bytes, Entry>,
-    expiries: BTreeSet<(i64, Bytes)>,
 }
 
 impl Keyspace {
-    /// Sets the clock, which then stands still for a script, and frees what has expired.
-    pub fn advance_to(&mut self, now_us: i64) {
-        self.now_us = now_us;
-        while let Some((at_ms, key)) = self.expiries.first()
-            && *at_ms < now_us / 1000
-        {
-            self.delete(&key.clone());
-        }
-    }
-
     pub fn get(&self, key: &[u8]) -> Option<&Entry> {
         self.entries.get(key)
     }
@@ -71,16 +60,7 @@ impl Keyspace {
     }
 
     pub fn delete(&mut self, key: &[u8]) {
-        self.expire(key, None);
         self.entries.remove(key);
-    }
-
-    pub fn expire(&mut self, key: &[u8], at_ms: Option<i64>) {
-        let Some(entry) = self.entries.get_mut(key) else { return };
-        if let Some(before) = std::mem::replace(&mut entry.expires_ms, at_ms) {
-            self.expiries.remove(&(before, key.to_vec()));
-        }
-        self.expiries.extend(at_ms.map(|at_ms| (at_ms, key.to_vec())));
     }
 
     #[cfg(test)]

@@ -12,7 +12,6 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
-use tokio::time::Instant;
 
 pub use self::{interpreter::Interpreter, keyspace::Keyspace};
 use super::{Backend, Connection, NodeId, Refused, Replies};
@@ -27,28 +26,19 @@ pub struct Embedded(Arc<Inner>);
 struct Inner {
     state: Mutex<(Interpreter, Keyspace)>,
     messages: OnceLock<MessageSink>,
-    /// The wall clock is read once, so that a later step of it cannot end a lease early.
-    clock: (Instant, i64),
 }
 
 impl Embedded {
     pub fn open() -> Result<Self> {
         let state = Mutex::new((Interpreter::new(&script::program(None))?, Keyspace::default()));
-        let clock = (Instant::now(), jiff::Timestamp::now().as_microsecond());
-        Ok(Self(Arc::new(Inner { state, messages: OnceLock::new(), clock })))
+        Ok(Self(Arc::new(Inner { state, messages: OnceLock::new() })))
     }
 }
 
 impl Inner {
-    fn now_us(&self) -> i64 {
-        let (read_at, then_us) = self.clock;
-        then_us + read_at.elapsed().as_micros() as i64
-    }
-
-    /// Frees expired keys first. Heartbeats make sure that this happens every second.
     fn run(&self, call: &Call) -> Result<Vec<Vec<u8>>> {
         let (interpreter, keyspace) = &mut *self.state.lock().unwrap();
-        keyspace.advance_to(self.now_us());
+        keyspace.now_us = jiff::Timestamp::now().as_microsecond();
         let results = interpreter.run(keyspace, call);
         for message in keyspace.published.drain(..).filter_map(|bytes| Message::decode(&bytes)) {
             if let Some(deliver) = self.messages.get() {

@@ -70,7 +70,8 @@ impl Demands {
         let unfit = match &*policy {
             _ if !commands.is_empty() => Some(Unfit::Denies { address: at(), commands }),
             _ if self.allow_eviction => None,
-            "noeviction" => None,
+            // The volatile policies evict only keys with an expiry, and no key here has one.
+            _ if policy == "noeviction" || policy.starts_with("volatile-") => None,
             "" => (!sees_evictions).then(|| Unfit::HidesEviction(at())),
             _ => Some(Unfit::Evicts { address: at(), policy }),
         };

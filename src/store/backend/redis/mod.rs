@@ -38,7 +38,7 @@ pub use self::{tls::TlsFiles, url::RedisUrl};
 use super::{Backend, Connection, NodeId, routes::Routes};
 use crate::store::{
     error::{Outage, Result, StoreError, Unfit},
-    protocol::{BUCKETS, Layout, MessageSink, timing::WITNESS_EVERY},
+    protocol::{BUCKETS, Layout, MessageSink, Monotonic, Tick, timing::WITNESS_EVERY},
 };
 
 const INSPECT_EVERY: Duration = Duration::from_secs(1);
@@ -108,7 +108,7 @@ impl Redis {
             Topology::Cluster => Witness::Cluster(Cluster::new(dialer.clone(), addresses)),
         };
         let (routes, (nodes, warnings)) =
-            (Routes::new(Outage::Unsettled.into()), Default::default());
+            (Routes::new(Outage::Unsettled.into(), Monotonic::default()), Default::default());
         let (layout, witness) = (layout.clone(), witness.into());
         let redis = Self { topology, dialer, demands, layout, witness, routes, nodes, warnings };
 
@@ -144,7 +144,7 @@ impl Redis {
 
     /// Renews the trust in each primary that the witness names.
     async fn ask_witness(&self) -> Result<()> {
-        let asked = Instant::now();
+        let asked = self.routes.monotonic.now();
         let (verdict, otherwise) = match &mut *self.witness.lock().await {
             Witness::Dial(address) => {
                 let dialled = self.node(self.number_of(address)).witness().await;
@@ -243,6 +243,10 @@ impl Backend for Redis {
         Box::pin(self.routes.next_primary(bucket))
     }
 
+    fn was_named_since(&self, bucket: usize, tick: Tick) -> bool {
+        self.routes.was_named_since(bucket, tick)
+    }
+
     fn connection(&self, node: NodeId) -> BoxFuture<'_, Result<Arc<dyn Connection>>> {
         Box::pin(async move { Ok(self.node(node).link().await? as _) })
     }
@@ -250,7 +254,7 @@ impl Backend for Redis {
     fn replicate(&self, bucket: usize) -> BoxFuture<'_, bool> {
         Box::pin(async move {
             let Ok(node) = self.primary(bucket) else { return false };
-            self.node(node).replicate(format!("{}:wait", self.layout.key_of(bucket))).await
+            self.node(node).replicate(format!("{}:3:wait", self.layout.key_of(bucket))).await
         })
     }
 

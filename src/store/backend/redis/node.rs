@@ -1,7 +1,7 @@
 //! One Redis node. Operations share one ordered connection to it, so that they share writes and
 //! their replies come in the order in which they ran. Everything else goes through a pool.
 
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Mutex};
 
 use tokio::{
     sync::Notify,
@@ -17,8 +17,8 @@ use super::{
 };
 use crate::store::{
     backend::Connection,
-    error::Result,
-    protocol::timing::{CALL_TIMEOUT, CONFIRM_WITHIN, LINGER, ms},
+    error::{Result, Unfit},
+    protocol::timing::{CALL_TIMEOUT, CONFIRM_WITHIN, ms},
 };
 
 const SCAN_AT_ONCE: usize = 2_000;
@@ -30,7 +30,6 @@ pub struct Node {
     link: Mutex<Option<Arc<Link>>>,
     dialling: tokio::sync::Mutex<()>,
     pool: Pool,
-    warned_of_scan: Once,
     /// Its connections lead to a Redis that is no longer the primary.
     pub moved: Notify,
     /// When the last `WAIT` began, and whether a replica confirmed it.
@@ -41,17 +40,7 @@ impl Node {
     pub fn new(address: &Address, dialer: &Dialer, demands: &Arc<Demands>) -> Self {
         let (pool, (link, dialling, replicated)) = (Pool::new(dialer, address), Default::default());
         let (address, dialer, demands) = (address.clone(), dialer.clone(), Arc::clone(demands));
-        Self {
-            address,
-            dialer,
-            demands,
-            link,
-            dialling,
-            pool,
-            warned_of_scan: Once::new(),
-            moved: Notify::new(),
-            replicated,
-        }
+        Self { address, dialer, demands, link, dialling, pool, moved: Notify::new(), replicated }
     }
 
     pub async fn link(&self) -> Result<Arc<Link>> {
@@ -107,7 +96,6 @@ impl Node {
         self.pool.with(inspect).await.inspect(|facts| link.go_by(facts.clone()))
     }
 
-    /// Empty if `SCAN` is refused, which the least ACL does.
     pub async fn scan(&self, pattern: &str) -> Result<Vec<String>> {
         let scan = async |mut pooled| {
             let (mut cursor, mut keys) = (0, Vec::new());
@@ -117,12 +105,7 @@ impl Node {
                 let some: Vec<String>;
                 (cursor, some) = match scan.query_async::<(u64, _)>(&mut pooled).await {
                     Err(error) if matches!(error.code(), Some("NOPERM" | "ERR")) => {
-                        self.warned_of_scan.call_once(|| tracing::warn!(
-                            "Redis at {} refuses SCAN, so the done marks of locks that are not listed \
-                             as jobs are copied only once they are asked about",
-                            self.address
-                        ));
-                        return Ok(Vec::new());
+                        return Err(Unfit::RefusesScan(self.address.to_string()).into());
                     }
                     page => page.map_err(|error| explain(&self.address, &error))?,
                 };
@@ -148,7 +131,7 @@ impl Node {
         }
         // `WAIT` covers only what its own connection wrote, and what came before that.
         let (began, mut pipeline) = (Instant::now(), redis::pipe());
-        pipeline.cmd("SET").arg(key).arg("").arg("PX").arg(ms(LINGER)).ignore();
+        pipeline.cmd("SET").arg(key).arg("").ignore();
         pipeline.cmd("WAIT").arg(1).arg(ms(CONFIRM_WITHIN));
         let wait = async |mut pooled| {
             let counted = pipeline.query_async::<(usize,)>(&mut pooled).await;

@@ -12,7 +12,6 @@ local needed = {
   { 'MGET', key },
   { 'SET', key, '0' },
   { 'DEL', key },
-  { 'PEXPIREAT', key, '0' },
   { 'HGET', key, '0' },
   { 'HSET', key, '0', '0' },
   { 'HDEL', key, '0' },

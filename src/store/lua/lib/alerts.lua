@@ -31,11 +31,11 @@ local function raise(lock, alert, event, job, run)
   alert.queue[#alert.queue + 1] = {
     id = Bucket.next_fence(lock.bucket),
     event = event,
-    at = lock.now - lock.bucket.offset,
-    expires = lock.now + GIVE_UP_AFTER,
+    at = lock.bucket.batch.wall,
+    expires = lock.start + GIVE_UP_AFTER,
     tries = 0,
-    due = job.due > 0 and job.due - lock.bucket.offset or nil,
-    run = run and Run.show(lock, Run.decode(Run.encode(run), 1)),
+    due = job.due > 0 and job.due or nil,
+    run = run and Run.decode(Run.encode(run), 1),
   }
   alert.since, alert.changed = lock.now, true
 end
@@ -44,13 +44,13 @@ local function notice_changes(lock, alert, job)
   local run, now = job.run, lock.now
   local has_line = lock.line_until > 0 and ExpiringSet.count(lock, Keys.LINE, ExpiringSet.RANKS) > 0
   local given_up = has_failed(lock, job.superseded) and job.superseded
-    or has_failed(lock, run) and now >= run.finished + SETTLE and not has_line and run
+    or has_failed(lock, run) and now >= run.ends + SETTLE and not has_line and run
   if given_up and not alert.failed then
     alert.failed = true
     raise(lock, alert, Event.Failed, job, given_up)
   end
-  local is_overdue = job.due > 0 and job.due <= now
-  local is_done_since = run and run.outcome == Run.DONE and run.finished >= alert.since
+  local is_overdue = job.due > 0 and job.due <= lock.bucket.batch.due_by
+  local is_done_since = run and run.outcome == Run.DONE and run.ends >= alert.since
   if is_overdue and not (alert.overdue or job.pause) then
     alert.overdue = true
     raise(lock, alert, Event.Overdue, job, run)
@@ -69,7 +69,7 @@ function Alerts.review(lock, job, ends, alert)
     alert.changed = table.remove(alert.queue, 1) ~= nil
   end
   if lock.may_send and alert.queue[1] and alert.next_try <= lock.now then
-    lock.notice, alert.next_try, alert.changed = alert.queue[1], lock.now + Timing.NOTICE, true
+    lock.notice, alert.next_try, alert.changed = alert.queue[1], lock.start + Timing.NOTICE, true
     lock.notice.tries = lock.notice.tries + 1
   end
   ends = math.min(ends, lock.now + LONGEST)
@@ -88,7 +88,7 @@ function Alerts.next_look(lock, job)
   local to_send = alert.queue[1] and math.max(alert.next_try, lock.now + 1)
   local to_settle = not alert.failed
     and has_failed(lock, job.run)
-    and math.max(job.run.finished + SETTLE, lock.now + 1000)
+    and math.max(job.run.ends + SETTLE, lock.now + 1000)
   -- A change that came during a pause has not been reviewed.
   return lock.bucket.paused and lock.now + 1
     or to_send and to_settle and math.min(to_send, to_settle)

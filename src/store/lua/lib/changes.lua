@@ -36,7 +36,7 @@ end
 
 -- Whether something that ends then still matters once the grace has passed.
 function Changes.is_lasting(bucket, ends)
-  return bucket.batch.copies and ends - bucket.now - 1 > bucket.batch.grace
+  return bucket.batch.copies and ends - bucket.start - 1 > bucket.batch.grace
 end
 
 -- For this server's journal alone. This is the hot path, so it packs once.
@@ -49,8 +49,7 @@ function Changes.journal(bucket, kind, name, fence, ends, record)
   )
 end
 
--- `bucket.replay` gives a change that is being restored the position that it had. What is adopted
--- from format 1 counts as older than any change.
+-- `bucket.replay` gives a change that is being restored the position that it had.
 function Changes.log(bucket, reach, key, fence, ends, record)
   if not bucket.batch.copies then
     return
@@ -58,9 +57,6 @@ function Changes.log(bucket, reach, key, fence, ends, record)
   local value, replay = value_of(fence, ends, record), bucket.replay
   local position = replay and replay.key == key and replay.position
   if position then
-    return Log.put(bucket, position, key, value, record and ends or 0)
-  elseif bucket.is_migrating then
-    position = Log.position_of(bucket, key) or Log.length(bucket) + 1
     return Log.put(bucket, position, key, value, record and ends or 0)
   end
   position = Bucket.next_fence(bucket)

@@ -1,12 +1,8 @@
 -- Notices that Redis may have lost writes, and then begins a new epoch, which starts paused.
 local Bucket = require('lib/bucket')
-local Heartbeat = require('lib/heartbeat')
 local Members = require('lib/members')
 
 local Epoch = {}
-
--- Format, birth, last loss, digests of the process and its promotion, fence, the index's end.
-local FORMAT_1 = '>BdI6c8c8dI6'
 
 local function info(section)
   local text = redis.pcall('INFO', section)
@@ -37,32 +33,6 @@ function Epoch.was_flushed(batch)
   return batch.flushed
 end
 
-local function digest(text)
-  return (
-    string.gsub(string.sub(redis.sha1hex(text), 1, 16), '..', function(pair)
-      return string.char(tonumber(pair, 16))
-    end)
-  )
-end
-
--- Takes over a record of format 1. True if its servers had noticed no loss that still matters,
--- and there has been none since.
-local function take_over(bucket)
-  local batch = bucket.batch
-  local _, _, lost_at, process, promotion, fence, index_until, rest =
-    struct.unpack(FORMAT_1, bucket.record)
-  local resumes_at = rest <= #bucket.record and struct.unpack('>I6', bucket.record, rest)
-    or lost_at > 0 and lost_at + batch.grace
-    or 0
-  bucket.fence, bucket.index_until = fence, index_until
-  redis.call('DEL', Bucket.key(bucket, Keys.LOG))
-  local history = string.match(batch.info, 'master_replid:(%x+)')
-  return history ~= nil
-    and process == digest(process_of(batch))
-    and (not was_promoted(batch) or promotion == digest(history))
-    and resumes_at <= bucket.now
-end
-
 -- Whether the caller has seen something later than what is stored.
 local function has_gone_back(bucket, members, args)
   if not Rule.NoticeGoingBack or args.origin and args.origin ~= members.origin then
@@ -86,13 +56,11 @@ local function loss(bucket, members, args)
   local has_evicted = is_same_process and bucket.evicted ~= batch.evicted
   if has_moved then
     -- What the last primary evicted, its successor does not count.
-    has_evicted = has_evicted or string.find(info('memory'), 'maxmemory_policy:[av]') ~= nil
+    has_evicted = has_evicted or string.find(info('memory'), 'maxmemory_policy:allkeys') ~= nil
   end
   local went_back = has_gone_back(bucket, members, args)
   if has_evicted and Rule.NoticeEviction then
     return Cause.Evicted, true, not (has_moved or went_back)
-  elseif Heartbeat.clock_has_expired_keys(bucket) then
-    return Cause.ClockStepped, true, not (has_moved or went_back)
   elseif has_moved then
     -- A newcomer has replicas confirm its name. A snapshot may be from before it came.
     local has_log = string.find(info('persistence'), 'aof_enabled:1', 1, true) ~= nil
@@ -115,7 +83,7 @@ local function begin(bucket, members, args, cause, is_damaged, is_whole)
     }
   members.recovery = {
     cause = cause,
-    noticed = math.max(bucket.now, Bucket.shown(bucket)),
+    noticed = bucket.start,
     survived = is_damaged and 0 or before.survived,
     complete = is_damaged and 0 or before.complete,
     covered = is_damaged and 0 or before.complete,
@@ -124,7 +92,6 @@ local function begin(bucket, members, args, cause, is_damaged, is_whole)
     lineage = before.lineage,
     whole = is_whole and before.whole,
     empty = before.empty,
-    migrating = before.migrating,
     term = before.term + 1,
     silent = members.all,
     unnamed = members.all,
@@ -132,17 +99,17 @@ local function begin(bucket, members, args, cause, is_damaged, is_whole)
     horizon = 0,
   }
   if is_damaged then
-    -- Restoring writes every key's expiry again.
-    members.left, bucket.peak, bucket.index_until = {}, bucket.offset, 0
+    members.left = {}
   end
-  bucket.epoch, bucket.paused, bucket.canary_at, bucket.tended = args.nonce, true, 0, 0
+  bucket.epoch, bucket.paused, bucket.tended = args.nonce, true, 0
+  -- Fences count by one, so the wall clock's microseconds are above all that earlier epochs gave.
+  bucket.fence = math.max(bucket.fence, 1000 * bucket.batch.wall)
   bucket.replicas, bucket.version = 0, Bucket.next_fence(bucket)
 end
 
 -- Returns the membership record, which it makes if there is none.
 function Epoch.check(bucket, args)
   local batch, members = bucket.batch, Members.load(bucket)
-  local is_format_1 = bucket.record and not bucket.epoch
   if members then
     local cause, is_damaged, is_whole = loss(bucket, members, args)
     if cause then
@@ -150,14 +117,11 @@ function Epoch.check(bucket, args)
     end
   else
     -- Other keys may be left, if only these were evicted.
-    local is_empty = not bucket.record and batch.evicted == 0
-    local is_unharmed = is_format_1 and take_over(bucket)
+    local is_empty = bucket.epoch == 0 and batch.evicted == 0
     members = { origin = args.nonce, provisional = true, completed = 0, recovered = 0 }
     members.previous, members.all, members.unseen, members.left, members.about = 0, '', '', {}, {}
-    local cause = is_format_1 and Cause.Upgrade or is_empty and Cause.Empty or Cause.Evicted
+    local cause = is_empty and Cause.Empty or Cause.Evicted
     begin(bucket, members, args, cause, true, false)
-    members.recovery.migrating = is_format_1 or nil
-    members.recovery.witnessed = is_unharmed and not args.origin or nil
   end
   members.process, bucket.history, bucket.evicted = process_of(batch), batch.history, batch.evicted
   return members

@@ -1,14 +1,10 @@
 -- A set of entries that each end, with O(log n) operations. From its first key on it
 -- has a hash of entries, a sorted set of their ends and (but for done marks) one of their ranks.
-local Bucket = require('lib/bucket')
 local Number = require('lib/number')
 
 local ExpiringSet = { ENDS = 1, RANKS = 2 }
 
 local PRUNE_AT_ONCE = 250
--- Redis frees an expired key in one step, which for a large set would stall it. So its keys
--- stay this much longer, while the servers' sweeps empty it piece by piece.
-local LARGE, LINGER = 1000, 60000
 
 local function key_count(set)
   return set == Keys.MARKS and 2 or 3
@@ -95,28 +91,15 @@ function ExpiringSet.prune(lock, set)
   return #ended > 0, #ended == PRUNE_AT_ONCE, ended
 end
 
-local function expire_at(lock, set, time)
-  time = Bucket.expiry(lock.bucket, time)
-  for part = 0, key_count(set) - 1 do
-    redis.call('PEXPIREAT', ExpiringSet.key(lock, set, part), time)
-  end
+-- Nil if the set is empty.
+function ExpiringSet.first_end(lock, set)
+  local first = ExpiringSet.score_at(lock, set, ExpiringSet.ENDS, 0)
+  return first > 0 and first or nil
 end
 
--- Makes the keys expire after the last entry, and returns when, or 0 if there is none.
--- `expiry` is the time that they all have already, if that is known.
-function ExpiringSet.set_expiry(lock, set, expiry)
-  local last = ExpiringSet.score_at(lock, set, ExpiringSet.ENDS, -1)
-  if last == 0 or last == expiry then
-    return last
-  end
-  -- An expiry in the past would free what is left at once.
-  local is_large = last <= lock.now or ExpiringSet.count(lock, set, ExpiringSet.ENDS) > LARGE
-  if is_large and lock.name ~= Reserved.PREFIXES then
-    redis.call('ZADD', Bucket.key(lock.bucket, Keys.LARGE), 'LT', Number.text(last), lock.name)
-    last = math.max(last, lock.now) + LINGER
-  end
-  expire_at(lock, set, last)
-  return last
+-- 0 if the set is empty.
+function ExpiringSet.last_end(lock, set)
+  return ExpiringSet.score_at(lock, set, ExpiringSet.ENDS, -1)
 end
 
 return ExpiringSet

@@ -7,29 +7,13 @@ local Survey = require('lib/survey')
 
 local Heartbeat = {}
 
--- Keys were given their expiry under offsets up to `peak`.
-function Heartbeat.clock_has_expired_keys(bucket)
-  local has_returned = not bucket.has_canary and bucket.batch.time_us / 1000 < bucket.canary_at
-  return Rule.KeepACanary and (has_returned or bucket.peak - bucket.offset > Timing.LINGER / 2)
-end
-
--- Whether the clock is where the caller expects it, and the call was not held up on its way.
+-- Whether the call was not held up on its way.
 function Heartbeat.is_prompt(bucket)
-  return Bucket.shown(bucket) <= bucket.now + Timing.SLACK
+  return bucket.start <= bucket.now + Timing.SLACK
 end
 
 function Heartbeat.reading(bucket)
-  local epoch = bucket.is_intact and bucket.epoch or 0
-  return { Bucket.shown(bucket), bucket.offset, bucket.vouched, bucket.skew, epoch, bucket.version }
-end
-
-local function renew_canary(bucket)
-  local expiry = math.max(bucket.now + Timing.LINGER - bucket.peak, 1)
-  if expiry > bucket.canary_at or not bucket.has_canary then
-    redis.call('SET', Bucket.key(bucket, Keys.CANARY), '', 'PXAT', Number.text(expiry))
-    -- If it is dead already, this still shows how far the clock has been.
-    bucket.canary_at = math.max(expiry, math.floor(bucket.batch.time_us / 1000))
-  end
+  return { bucket.batch.wall + bucket.offset, bucket.offset, bucket.lost }
 end
 
 -- A replica that has gone may still be promoted, so it counts for the grace.
@@ -42,7 +26,8 @@ end
 
 -- Their short leases have run out, and the caller has copied all that they logged.
 local function strike_off(bucket, args)
-  local silence = Rule.OutwaitShortLeases and Timing.FRESH + bucket.batch.grace or Timing.FRESH
+  local silence = Rule.OutwaitShortLeases and Timing.FRESH + Timing.LATE + bucket.batch.grace
+    or Timing.FRESH
   local gone = Members.silent_since(bucket, args.caught_up_at - silence)
   local members = #gone > 0 and Members.load(bucket)
   if members then
@@ -53,30 +38,27 @@ local function strike_off(bucket, args)
   end
 end
 
--- Returns the clock as it was found, and a survey if it was the caller's turn.
+-- Returns a survey if it was the caller's turn.
 function Heartbeat.beat(bucket, args)
-  local now, reading, survey = bucket.now, Heartbeat.reading(bucket), nil
-  redis.call('ZADD', Bucket.key(bucket, Keys.HEARTBEATS), 'GT', Number.text(now), bucket.batch.id)
-  if args.wall and now >= bucket.vouched + Timing.TEND_EVERY and Heartbeat.is_prompt(bucket) then
-    bucket.vouched, bucket.skew = now, now - args.wall
-    Bucket.changed(bucket)
-  end
-  if now >= bucket.tended + Timing.TEND_EVERY or not bucket.has_canary then
-    bucket.tended = now
+  local key = Bucket.key(bucket, Keys.HEARTBEATS)
+  redis.call('ZADD', key, 'GT', Number.text(bucket.start), bucket.batch.id)
+  if bucket.now >= bucket.tended + Timing.TEND_EVERY then
+    bucket.tended = bucket.now
     Bucket.next_fence(bucket)
-    renew_canary(bucket)
     count_replicas(bucket)
     if not bucket.paused then
       strike_off(bucket, args)
-      survey = Survey.take(bucket)
+      return Survey.take(bucket)
     end
   end
-  return reading, survey
 end
 
-function Heartbeat.report(bucket, reading, survey)
-  local job_counts = bucket.also_read or ''
-  return { reading, bucket.now, bucket.fence, bucket.log_last, bucket.floor, job_counts, survey }
+function Heartbeat.report(bucket, survey)
+  -- The clock can be set back to the agreed time that is stored, so no server is told a later one.
+  local agreed = bucket.batch.changed_bucket and bucket.now
+    or select(3, struct.unpack(Bucket.BODY, bucket.record))
+  local reading, counts = Heartbeat.reading(bucket), bucket.also_read or ''
+  return { reading, agreed, bucket.fence, bucket.log_last, bucket.floor, counts, survey }
 end
 
 return Heartbeat

@@ -6,17 +6,17 @@ local Run = require('lib/run')
 local History = {}
 
 function History.start(lock, lease)
-  local run = Run.of(lease)
+  local run = Run.of(lock, lease)
   Job.add_run(lock, run, Run.encode(run))
 end
 
 -- As Runs.follow. During a pause its record may not be back yet.
 function History.follow(lock, lease, outcome, uncounted)
-  local known, run = Job.find_run(lock, lease.fence), Run.of(lease)
+  local known, run = Job.find_run(lock, lease.fence), Run.of(lock, lease)
   if known and known.outcome ~= Run.RUNNING or not (known or lock.bucket.paused) then
     return
   elseif outcome then
-    run.outcome, run.finished = outcome, lock.now
+    Run.finish(lock, run, outcome)
   end
   Job.remove_run(lock, lease.fence)
   if uncounted then

@@ -182,7 +182,7 @@ function Holders.extend(lock, lease, ttl, note, is_renewal, unreported)
   if lease.state == Lease.REVOKED then
     return nil
   end
-  lease.ends = math.max(lease.ends, Lease.end_after(lock.bucket.now, ttl))
+  lease.ends = math.max(lease.ends, Lease.end_after(lock.start, ttl))
   lease.reports = math.min(lease.reports + (unreported and 0 or 1), Lease.MANY_REPORTS)
   Holders.set_note(lock, lease, note)
   Holders.save(lock, lease)

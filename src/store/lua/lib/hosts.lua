@@ -1,5 +1,6 @@
 -- The processes that attend a job. Each says so every few seconds, so no copy is kept of this.
 local Bucket = require('lib/bucket')
+local Ends = require('lib/ends')
 
 local Hosts = {}
 
@@ -19,16 +20,32 @@ function Hosts.present(lock, hosts, but_for)
   return present
 end
 
+local function forgotten_at(hosts)
+  local ends = 0
+  for _, host in ipairs(hosts) do
+    ends = math.max(ends, host.ends + LINGER)
+  end
+  return ends
+end
+
+function Hosts.save(lock, hosts)
+  redis.call('SET', Bucket.key(lock.bucket, Keys.HOSTS), cmsgpack.pack(hosts))
+  Ends.set(lock, Ends.HOSTS, forgotten_at(hosts))
+end
+
 -- Puts a host in place of its earlier entry.
 function Hosts.put(lock, hosts, host)
-  local kept, ends = Hosts.present(lock, hosts, host.id), host.ends
-  for _, other in ipairs(kept) do
-    ends = math.max(ends, other.ends)
-  end
+  local kept = Hosts.present(lock, hosts, host.id)
   kept[math.min(#kept + 1, Limit.HOSTS)] = host
   lock.bucket.batch.work = lock.bucket.batch.work + #kept / 4
-  local key, expiry = Bucket.key(lock.bucket, Keys.HOSTS), Bucket.expiry(lock.bucket, ends + LINGER)
-  redis.call('SET', key, cmsgpack.pack(kept), 'PXAT', expiry)
+  Hosts.save(lock, kept)
+end
+
+function Hosts.sweep(lock)
+  if forgotten_at(Hosts.read(lock)) <= lock.now then
+    redis.call('DEL', Bucket.key(lock.bucket, Keys.HOSTS))
+    Ends.set(lock, Ends.HOSTS, nil)
+  end
 end
 
 return Hosts

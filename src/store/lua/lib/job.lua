@@ -1,10 +1,15 @@
 -- A job: its latest run, its earlier ones, and when it is due. A time of 0 means none.
 --
+--   ends          when the job is forgotten, as of its last change
+--   due           when it is next due, by the wall clock, as `last_done` is
+--   expected      the same moment by the store's clock, from which the job is remembered
 --   kept          when the last of its runs is forgotten
 --   paused_until  the end of its last pause, to excuse a due time that fell within it
 local Alerts = require('lib/alerts')
 local Bucket = require('lib/bucket')
 local Changes = require('lib/changes')
+local Clock = require('lib/clock')
+local Ends = require('lib/ends')
 local Hosts = require('lib/hosts')
 local JobIndex = require('lib/job_index')
 local Marks = require('lib/marks')
@@ -16,26 +21,39 @@ local Run = require('lib/run')
 local Job = {}
 
 local PAUSED, OVERDUE, RUNNING, FAILED, OK = 1, 2, 3, 4, 5
-local RECORD, EARLIER_RUNS = '>I6I6I6I6I6', 100
+local RECORD, EARLIER_RUNS = '>I6I6I6I6I6I6I6', 100
 
 function Job.blank(lock)
-  local pause = Marks.peek(lock, Marks.PAUSE)
-  return { due = 0, last_done = 0, remember = 0, kept = 0, paused_until = 0, pause = pause }
+  local job = { ends = 0, due = 0, expected = 0, last_done = 0, remember = 0, kept = 0 }
+  job.paused_until, job.pause = 0, Marks.peek(lock, Marks.PAUSE)
+  return job
 end
 
-function Job.decode(lock, record)
-  local job = Job.blank(lock)
+-- Fills in `job`, and returns it.
+function Job.decode(job, record)
   local rest
-  job.due, job.last_done, job.remember, job.kept, job.paused_until, rest =
+  job.ends, job.due, job.expected, job.last_done, job.remember, job.kept, job.paused_until, rest =
     struct.unpack(RECORD, record)
   job.run = rest <= #record and Run.decode(record, rest) or nil
   return job
 end
 
+function Job.encode(job)
+  -- stylua: ignore
+  return struct.pack(
+    RECORD, job.ends, job.due, job.expected, job.last_done, job.remember, job.kept, job.paused_until
+  ) .. (job.run and Run.encode(job.run) or '')
+end
+
 -- As it is stored.
 function Job.read(lock)
   lock.job_record = redis.call('GET', Bucket.key(lock.bucket, Keys.JOB))
-  return lock.job_record and Job.decode(lock, lock.job_record) or Job.blank(lock)
+  return lock.job_record and Job.decode(Job.blank(lock), lock.job_record) or Job.blank(lock)
+end
+
+-- Makes the job due after so long.
+function Job.expect(lock, job, length)
+  job.due, job.expected = lock.bucket.batch.wall + length, lock.start + length
 end
 
 -- As it is now.
@@ -43,7 +61,8 @@ function Job.load(lock)
   local job = Job.read(lock)
   job.run = job.run and Run.catch_up(lock, job.run)
   if not job.pause and job.paused_until > 0 then
-    job.due = job.due > math.min(job.paused_until, lock.now) and job.due or 0
+    local resumed = Clock.forecast(lock.bucket, math.min(job.paused_until, lock.now))
+    job.due = job.due > resumed and job.due or 0
     job.paused_until = 0
   end
   return job
@@ -62,18 +81,17 @@ local function state_of(lock, job)
   local run = Job.last_run(lock, job)
   if job.pause then
     return PAUSED
-  elseif job.due > 0 and job.due <= lock.now then
+  elseif job.due > 0 and job.due <= lock.bucket.batch.due_by then
     return OVERDUE
   end
   return run and (run.outcome == Run.RUNNING and RUNNING or Run.has_failed(run) and FAILED) or OK
 end
 
 local function end_of(job)
-  local forgotten, due = job.run and Run.forgotten_at(job.run) or 0, job.due
   return math.max(
     job.kept,
-    forgotten,
-    due > 0 and due + job.remember or 0,
+    job.run and Run.forgotten_at(job.run) or 0,
+    job.due > 0 and job.expected + job.remember or 0,
     job.pause and job.pause.ends or 0
   )
 end
@@ -81,9 +99,8 @@ end
 local function next_change(lock, job, ends)
   local run = job.run
   local times = {
-    job.due,
     job.pause and job.pause.ends or 0,
-    run and run.finished or 0,
+    run and run.ends or 0,
     run and Run.forgotten_at(run) or 0,
   }
   for _, at in ipairs(times) do
@@ -105,7 +122,7 @@ function Job.refile(lock, job)
   else
     local changes_at =
       math.min(next_change(lock, job, ends > lock.now and ends or look), look or ends)
-    JobIndex.set(bucket, lock.name, state_of(lock, job), changes_at, math.max(ends, look or 0))
+    JobIndex.set(bucket, lock.name, state_of(lock, job), changes_at, job.due)
   end
   return ends
 end
@@ -120,13 +137,13 @@ function Job.save(lock, job, anyway)
     if job.pause then
       job.paused_until = Job.was_overdue(job, job.pause) and 0 or job.pause.ends
     end
-    record = struct.pack(RECORD, job.due, job.last_done, job.remember, job.kept, job.paused_until)
-      .. (job.run and Run.encode(job.run) or '')
+    job.ends = ends
+    record = Job.encode(job)
   end
   if record == lock.job_record and not (anyway and record) then
     return
   elseif record then
-    redis.call('SET', Bucket.key(bucket, Keys.JOB), record, 'PXAT', Bucket.expiry(bucket, ends))
+    redis.call('SET', Bucket.key(bucket, Keys.JOB), record)
   else
     redis.call('DEL', Bucket.key(bucket, Keys.JOB))
   end
@@ -149,7 +166,8 @@ end
 
 function Job.add_run(lock, run, record)
   redis.call('ZADD', Bucket.key(lock.bucket, Keys.RUNS), Number.text(run.fence), record)
-  lock.runs_until = math.max(lock.runs_until or 0, Run.forgotten_at(run))
+  Ends.no_later(lock, Ends.RUNS, Run.forgotten_at(run))
+  lock.runs_changed = true
   Job.log_run(lock, run, record)
 end
 
@@ -177,22 +195,26 @@ function Job.drop_oldest_runs(lock, count)
   end
 end
 
-function Job.log_runs(lock)
-  for _, record in ipairs(earlier_runs(lock, EARLIER_RUNS)) do
-    Job.add_run(lock, Run.decode(record, 1), record)
-  end
-end
-
--- Keeps the latest runs, until the last of them is forgotten.
+-- Keeps only the latest runs.
 function Job.commit_runs(lock)
-  local key = Bucket.key(lock.bucket, Keys.RUNS)
-  local excess = redis.call('ZCARD', key) - EARLIER_RUNS
+  local excess = redis.call('ZCARD', Bucket.key(lock.bucket, Keys.RUNS)) - EARLIER_RUNS
   if excess > 0 then
     Job.drop_oldest_runs(lock, excess)
   end
-  local expiry = Bucket.expiry(lock.bucket, math.max(lock.runs_until, lock.now))
-  redis.call('PEXPIREAT', key, expiry, 'NX')
-  redis.call('PEXPIREAT', key, expiry, 'GT')
+end
+
+-- Removes the runs that are forgotten.
+function Job.sweep_runs(lock)
+  local first
+  for _, record in ipairs(earlier_runs(lock, EARLIER_RUNS)) do
+    local forgotten = Run.forgotten_at(Run.decode(record, 1))
+    if forgotten <= lock.now then
+      redis.call('ZREM', Bucket.key(lock.bucket, Keys.RUNS), record)
+    else
+      first = math.min(first or forgotten, forgotten)
+    end
+  end
+  Ends.set(lock, Ends.RUNS, first)
 end
 
 -- Makes this the latest run, unless a later one is known.
@@ -214,30 +236,28 @@ function Job.runs(lock, job, limit)
   for _, record in ipairs(earlier_runs(lock, EARLIER_RUNS)) do
     local run = Run.decode(record, 1)
     -- Only a plain lease's record can still be running. It has the lease's latest end.
-    run.outcome = run.outcome == Run.RUNNING and run.finished <= lock.now and Run.EXPIRED
-      or run.outcome
+    run.outcome = run.outcome == Run.RUNNING and run.ends <= lock.now and Run.EXPIRED or run.outcome
     runs[#runs + 1] = Run.forgotten_at(run) > lock.now and run or nil
   end
   table.sort(runs, function(one, other)
     return one.fence > other.fence
   end)
   for i = 1, math.min(#runs, limit) do
-    shown[i] = Run.show(lock, runs[i])
+    shown[i] = runs[i]
   end
   return shown
 end
 
 -- The job as callers see it.
 function Job.show(lock, job)
-  local offset = lock.bucket.offset
   return {
     exists = end_of(job) > lock.now,
     state = state_of(lock, job),
-    last_done = job.last_done > 0 and job.last_done - offset or nil,
-    due = job.due > 0 and job.due - offset or nil,
+    last_done = job.last_done > 0 and job.last_done or nil,
+    due = job.due > 0 and job.due or nil,
     pause = job.pause and Pauses.show(lock, job.pause),
     hosts = Hosts.present(lock, Hosts.read(lock)),
-    last_run = Run.show(lock, Job.last_run(lock, job)),
+    last_run = Job.last_run(lock, job),
   }
 end
 

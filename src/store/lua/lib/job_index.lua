@@ -1,18 +1,17 @@
 -- A bucket's jobs by name and by state, when each must be looked at again, and their counts.
--- The three keys expire together, so they never disagree.
 local Bucket = require('lib/bucket')
 local Number = require('lib/number')
 
 local JobIndex = {}
 
-local NAMES, DUE, COUNTS = Keys.JOBS, Keys.JOBS_DUE, Keys.JOB_COUNTS
+local NAMES, CHANGES, DUE, COUNTS = Keys.JOBS, Keys.JOBS_CHANGE, Keys.JOBS_DUE, Keys.JOB_COUNTS
 -- Each job is there twice: its name after '*', and its name after the digit of its state.
-local STATES, RECORD = 5, '>I6I4I4I4I4I4'
+local STATES, RECORD = 5, '>I4I4I4I4I4'
 
--- When the keys expire, then the number of jobs in each state.
+-- The number of jobs in each state.
 local function read_counts(bucket)
   local record = redis.call('GET', Bucket.key(bucket, COUNTS))
-  return record and { struct.unpack(RECORD, record) } or { 0, 0, 0, 0, 0, 0 }
+  return record and { struct.unpack(RECORD, record) } or { 0, 0, 0, 0, 0 }
 end
 
 local function state_of(bucket, name)
@@ -27,39 +26,51 @@ local function state_of(bucket, name)
   end
 end
 
--- With no state, takes the job out. `changes_at` is when time alone changes its state.
-function JobIndex.set(bucket, name, state, changes_at, ends)
-  local names, due = Bucket.key(bucket, NAMES), Bucket.key(bucket, DUE)
+-- With no state, takes the job out. Time alone changes its state at `changes_at` by the store's
+-- clock, and at `due` by the wall clock.
+function JobIndex.set(bucket, name, state, changes_at, due)
+  local names, changes = Bucket.key(bucket, NAMES), Bucket.key(bucket, CHANGES)
   local before = state_of(bucket, name)
   if not (before or state) then
     return
   end
   local counts = read_counts(bucket)
   if before then
-    counts[before + 1] = math.max(counts[before + 1] - 1, 0)
+    counts[before] = math.max(counts[before] - 1, 0)
     redis.call('ZREM', names, before .. name, '*' .. name)
   end
   if state then
-    counts[1], counts[state + 1] = math.max(counts[1], ends), counts[state + 1] + 1
+    counts[state] = counts[state] + 1
     redis.call('ZADD', names, '0', state .. name, '0', '*' .. name)
-    redis.call('ZADD', due, Number.text(changes_at), name)
+    redis.call('ZADD', changes, Number.text(changes_at), name)
   else
-    redis.call('ZREM', due, name)
+    redis.call('ZREM', changes, name)
   end
-  if redis.call('ZCARD', due) == 0 then
+  if state and due > 0 then
+    -- A due time that has passed is stored negated, in case the wall clock steps back before it.
+    local score = due > bucket.batch.due_by and due or -due
+    redis.call('ZADD', Bucket.key(bucket, DUE), Number.text(score), name)
+  else
+    redis.call('ZREM', Bucket.key(bucket, DUE), name)
+  end
+  if redis.call('ZCARD', changes) == 0 then
     redis.call('DEL', Bucket.key(bucket, COUNTS))
-    return
+  else
+    redis.call('SET', Bucket.key(bucket, COUNTS), struct.pack(RECORD, unpack(counts)))
   end
-  local expiry = Bucket.expiry(bucket, counts[1])
-  redis.call('SET', Bucket.key(bucket, COUNTS), struct.pack(RECORD, unpack(counts)), 'PXAT', expiry)
-  redis.call('PEXPIREAT', names, expiry)
-  redis.call('PEXPIREAT', due, expiry)
 end
 
 -- Some jobs whose state time has changed.
 function JobIndex.stale(bucket)
-  local due, now = Bucket.key(bucket, DUE), Number.text(bucket.now)
-  return redis.call('ZRANGE', due, '-inf', now, 'BYSCORE', 'LIMIT', '0', '16')
+  local function between(index, from, to)
+    local key = Bucket.key(bucket, index)
+    local names = redis.call('ZRANGE', key, from, Number.text(to), 'BYSCORE', 'LIMIT', '0', '16')
+    return names[1] and names
+  end
+  return between(DUE, '0', bucket.batch.due_by)
+    or between(CHANGES, '-inf', bucket.now)
+    or between(DUE, '-inf', -bucket.batch.wall - 1)
+    or {}
 end
 
 return JobIndex

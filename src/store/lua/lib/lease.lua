@@ -1,16 +1,18 @@
 -- One lease, as it is stored.
 --
+--   granted      by the wall clock
+--   hold_until   when its minimum hold would end, or 0
 --   max_holders  0 for an exclusive lease, else the most holders that its request allowed
 --   reports      how many replies may have told a client of it; see ops/retract
 --   reporter     the only server that has it in its journal, or 0 if several may
 --   edits        how often it was revoked or its note changed
 --   key          the name of the API key that took it
+local Clock = require('lib/clock')
 
 local Lease = { ACTIVE = 0, REVOKED = 1, MIN_HOLD = 2, MANY_REPORTS = 255 }
 
--- A lease of format 1 may end before its reporter.
-local FIRST_FIELDS, RECORD = '>c16BBdI6I6I6I6I6I4Hc0Hc0', '>c16BBdI6I6I6I6I6I4Hc0Hc0I6'
-Lease.FIRST_FIELDS, Lease.RECORD = FIRST_FIELDS, RECORD
+local RECORD = '>c16BBdI6I6I6I6I6I4Hc0Hc0I6'
+Lease.RECORD = RECORD
 -- Left out while all of them are empty.
 local EXTRAS = '>I4I4Hc0Hc0'
 
@@ -19,8 +21,8 @@ Lease.ALONE = string.rep('\0', 18)
 
 function Lease.decode(record, from)
   -- stylua: ignore
-  local token, state, reports, fence, granted, ends, ttl, min_hold, remember, max_holders,
-    owner, once, rest = struct.unpack(FIRST_FIELDS, record, from)
+  local token, state, reports, fence, granted, ends, ttl, hold_until, remember, max_holders,
+    owner, once, reporter, rest = struct.unpack(RECORD, record, from)
   local lease = {
     token = token,
     state = state,
@@ -29,17 +31,23 @@ function Lease.decode(record, from)
     granted = granted,
     ends = ends,
     ttl = ttl,
-    min_hold = min_hold,
+    hold_until = hold_until,
     remember = remember,
     max_holders = max_holders,
     owner = owner,
     once = once,
-    reporter = rest <= #record and struct.unpack('>I6', record, rest) or 0,
+    reporter = reporter,
   }
-  if rest + 6 <= #record then
-    lease.attempt, lease.edits, lease.note, lease.key = struct.unpack(EXTRAS, record, rest + 6)
+  if rest <= #record then
+    lease.attempt, lease.edits, lease.note, lease.key = struct.unpack(EXTRAS, record, rest)
   end
   return lease
+end
+
+-- The lease in a lock's record, if the lock has nothing else.
+function Lease.if_alone(record)
+  local is_alone = #record > #Lease.ALONE and string.sub(record, 1, #Lease.ALONE) == Lease.ALONE
+  return is_alone and Lease.decode(record, #Lease.ALONE + 1) or nil
 end
 
 function Lease.extras(note, key, attempt, edits)
@@ -51,7 +59,7 @@ function Lease.encode(lease)
   -- stylua: ignore
   local record = struct.pack(
     RECORD, lease.token, lease.state, lease.reports, lease.fence, lease.granted, lease.ends,
-    lease.ttl, lease.min_hold, lease.remember, lease.max_holders,
+    lease.ttl, lease.hold_until, lease.remember, lease.max_holders,
     #lease.owner, lease.owner, #lease.once, lease.once, lease.reporter
   )
   if lease.attempt or lease.edits or lease.note or lease.key then
@@ -65,8 +73,8 @@ function Lease.end_after(start, length)
   return start + 1 + length
 end
 
-function Lease.left(lease, now)
-  return lease.ends - now - 1
+function Lease.left(bucket, lease)
+  return math.max(lease.ends - bucket.start - 1, 0)
 end
 
 -- The lease that an acquire asks for.
@@ -76,10 +84,10 @@ function Lease.new(bucket, args, fence)
     state = Lease.ACTIVE,
     reports = 1,
     fence = fence,
-    granted = bucket.now,
-    ends = Lease.end_after(bucket.now, args.first_ttl or args.ttl),
+    granted = bucket.batch.wall,
+    ends = Lease.end_after(bucket.start, args.first_ttl or args.ttl),
     ttl = args.ttl,
-    min_hold = args.min_hold or 0,
+    hold_until = args.min_hold and Lease.end_after(bucket.start, args.min_hold) or 0,
     remember = args.remember or 0,
     max_holders = args.max_holders or 0,
     owner = args.owner or '',
@@ -90,14 +98,14 @@ function Lease.new(bucket, args, fence)
   }
 end
 
--- What a client is told of its lease. Times are shown by Redis's own clock.
+-- What a client is told of its lease.
 function Lease.report(bucket, lease)
-  local left, ends = Lease.left(lease, bucket.now), lease.ends - bucket.offset
+  local left, ends = Lease.left(bucket, lease), Clock.forecast(bucket, lease.ends)
   return { lease.fence, lease.owner, lease.max_holders, left, ends, lease.attempt or 0 }
 end
 
-function Lease.report_release(lease, now)
-  return { lease.fence, math.max(now - lease.granted, 0), lease.owner }
+function Lease.report_release(bucket, lease)
+  return { lease.fence, math.max(bucket.batch.wall - lease.granted, 0), lease.owner }
 end
 
 return Lease

@@ -51,9 +51,9 @@ end
 -- Writes a place, which then stays for this long. It keeps the rank that it has.
 function Line.keep(lock, token, place, length)
   local entry = struct.pack(PLACE, place.request, place.max_holders, #place.owner, place.owner)
-  ExpiringSet.put(lock, Keys.LINE, token, entry, lock.now + length)
-  lock.line_until = math.max(lock.line_until, lock.now + length)
-  lock.line_changed, lock.line_grew = true, true
+  ExpiringSet.put(lock, Keys.LINE, token, entry, lock.start + length)
+  lock.line_until = math.max(lock.line_until, lock.start + length)
+  lock.line_changed = true
 end
 
 function Line.join(lock, token, place, length)
@@ -90,8 +90,8 @@ function Line.wake_head(lock)
   if not head then
     return
   end
-  if blocked == 0 and place.request ~= Line.PARKED and lock.line_until > lock.now + TURN then
-    local ends = Number.text(lock.now + TURN)
+  if blocked == 0 and place.request ~= Line.PARKED and lock.line_until > lock.start + TURN then
+    local ends = Number.text(lock.start + TURN)
     redis.call('ZADD', ExpiringSet.key(lock, Keys.LINE, ExpiringSet.ENDS), 'LT', ends, head)
   end
   Wake.turn(lock, head, blocked)

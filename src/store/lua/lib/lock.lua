@@ -3,10 +3,12 @@
 -- Its record says until when it has shared holders, a line and watchers (0 for none), and then
 -- holds the exclusive lease if there is one. A plain lock has nothing else.
 local Bucket = require('lib/bucket')
+local Ends = require('lib/ends')
 local ExpiringSet = require('lib/expiring_set')
 local Job = require('lib/job')
 local Lease = require('lib/lease')
 local Line = require('lib/line')
+local Marks = require('lib/marks')
 local Wake = require('lib/wake')
 
 local Lock = {}
@@ -18,7 +20,7 @@ local function busy_until(lock)
 end
 
 function Lock.has_all_keys(lock)
-  return lock.bucket.key_count == Keys.ALL
+  return lock.bucket.key_count >= Keys.ALL
 end
 
 -- Nil if the lock has expiring sets or a run, whose keys were not declared.
@@ -27,6 +29,7 @@ function Lock.open(bucket, name)
     bucket = bucket,
     name = name,
     now = bucket.now,
+    start = bucket.start,
     exclusive = nil,
     -- Its encoding, once it has changed.
     exclusive_record = nil,
@@ -37,7 +40,6 @@ function Lock.open(bucket, name)
     record_changed = false,
     shared_changed = false,
     line_changed = false,
-    line_grew = false,
     -- Whom `commit` must tell.
     holders_changed = false,
     head_changed = false,
@@ -49,7 +51,7 @@ function Lock.open(bucket, name)
     local rest
     lock.shared_until, lock.line_until, lock.watched_until, rest = struct.unpack(HEADER, record)
     lock.exclusive = rest <= #record and Lease.decode(record, rest) or nil
-    lock.was_listed = busy_until(lock) > lock.now
+    lock.was_listed = busy_until(lock) > 0
   end
   local is_run = lock.exclusive and lock.exclusive.remember > 0
   if lock.shared_until + lock.line_until == 0 and not is_run or Lock.has_all_keys(lock) then
@@ -57,21 +59,8 @@ function Lock.open(bucket, name)
   end
 end
 
--- Whether a lease ends after the time that has surely passed, and by `now`.
-local function has_a_doubtful_end(lock, passed)
-  local ends = lock.exclusive and lock.exclusive.ends
-  if lock.shared_until > passed then
-    ends = tonumber(ExpiringSet.by_end(lock, Keys.HOLDERS, passed + 1, 0, 1)[2] or nil)
-  end
-  return ends and passed < ends and ends <= lock.now
-end
-
 -- Drops what has ended. False if some is left, so that no rule ever sees an ended entry.
 function Lock.prune(lock)
-  local passed = lock.bucket.passed
-  if passed < lock.now and Rule.EndLeasesByTheEarliest and has_a_doubtful_end(lock, passed) then
-    lock.now = passed
-  end
   if lock.exclusive and lock.exclusive.ends <= lock.now then
     lock.exclusive, lock.record_changed, lock.holders_changed = nil, true, true
   end
@@ -100,63 +89,70 @@ end
 
 -- Has changes of holders published for this long.
 function Lock.watch(lock, length)
-  if length and lock.now + length > lock.watched_until then
-    lock.watched_until, lock.record_changed = lock.now + length, true
+  if length and lock.start + length > lock.watched_until then
+    lock.watched_until, lock.record_changed = lock.start + length, true
   end
 end
 
-local function save_record(lock, ends)
-  local key = Bucket.key(lock.bucket, Keys.RECORD)
-  if ends > lock.now then
+local function save_record(lock)
+  local key, index = Bucket.key(lock.bucket, Keys.RECORD), Bucket.key(lock.bucket, Keys.INDEX)
+  local is_busy = busy_until(lock) > 0
+  lock.watched_until = lock.watched_until > lock.now and lock.watched_until or 0
+  if is_busy or lock.watched_until > 0 then
     local header = struct.pack(HEADER, lock.shared_until, lock.line_until, lock.watched_until)
     local lease = lock.exclusive and (lock.exclusive_record or Lease.encode(lock.exclusive)) or ''
-    redis.call('SET', key, header .. lease, 'PXAT', Bucket.expiry(lock.bucket, ends))
+    redis.call('SET', key, header .. lease)
   else
     redis.call('DEL', key)
   end
+  if not is_busy then
+    redis.call('ZREM', index, lock.name)
+  elseif not lock.was_listed then
+    redis.call('ZADD', index, '0', lock.name)
+  end
 end
 
-local function save_index(lock, ends)
-  local bucket = lock.bucket
-  if ends <= lock.now then
-    redis.call('ZREM', Bucket.key(bucket, Keys.INDEX), lock.name)
-  elseif not lock.was_listed or ends > bucket.index_until then
-    Bucket.list(bucket, ends, lock.name)
-  end
+-- Nil if the lock has no lease, place or watch.
+local function first_end(lock)
+  local first = math.min(
+    lock.exclusive and lock.exclusive.ends or math.huge,
+    lock.shared_until > 0 and ExpiringSet.first_end(lock, Keys.HOLDERS) or math.huge,
+    lock.line_until > 0 and ExpiringSet.first_end(lock, Keys.LINE) or math.huge,
+    lock.watched_until > 0 and lock.watched_until or math.huge
+  )
+  return first < math.huge and first or nil
 end
 
 -- Writes what changed and sends the wake-ups.
 function Lock.commit(lock)
   if lock.marks_changed then
-    ExpiringSet.prune(lock, Keys.MARKS)
-    ExpiringSet.set_expiry(lock, Keys.MARKS)
+    Marks.prune(lock)
+    Ends.set(lock, Ends.MARKS, ExpiringSet.first_end(lock, Keys.MARKS))
   end
-  if lock.runs_until then
+  if lock.runs_changed then
     Job.commit_runs(lock)
   end
   if not (lock.record_changed or lock.shared_changed or lock.line_changed) then
     return
   end
   if lock.shared_changed then
-    lock.shared_until = ExpiringSet.set_expiry(lock, Keys.HOLDERS)
+    lock.shared_until = ExpiringSet.last_end(lock, Keys.HOLDERS)
     if lock.shared_until == 0 then
       redis.call('DEL', Bucket.key(lock.bucket, Keys.HOLDERS))
     end
   end
   if lock.line_changed then
-    lock.line_until =
-      ExpiringSet.set_expiry(lock, Keys.LINE, not lock.line_grew and lock.line_until)
+    lock.line_until = ExpiringSet.last_end(lock, Keys.LINE)
   end
-  local ends = busy_until(lock)
-  save_record(lock, math.max(ends, lock.watched_until))
-  save_index(lock, ends)
+  save_record(lock)
 
   if lock.line_until > 0 and (lock.holders_changed or lock.head_changed) then
     Line.wake_head(lock)
   end
-  if (lock.holders_changed or lock.edited) and lock.watched_until > lock.now then
+  if (lock.holders_changed or lock.edited) and lock.watched_until > 0 then
     Wake.holders_changed(lock)
   end
+  Ends.set(lock, Ends.LOCK, first_end(lock))
 end
 
 return Lock

@@ -12,7 +12,7 @@ local AT_ONCE = 250
 
 -- `ends` is 0 for an ending.
 function Log.put(bucket, position, key, value, ends)
-  local kept_until = math.max(ends, bucket.now + bucket.batch.grace + Timing.FRESH)
+  local kept_until = math.max(ends, bucket.start + bucket.batch.grace + Timing.FRESH)
   redis.call('HSET', Bucket.key(bucket, Keys.LOG_VALUES), key, value)
   redis.call('ZADD', Bucket.key(bucket, Keys.LOG), Number.text(position), key)
   redis.call('ZADD', Bucket.key(bucket, Keys.LOG_ENDS), Number.text(kept_until), key)

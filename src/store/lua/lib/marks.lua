@@ -34,6 +34,10 @@ function Marks.decode(id, entry)
   return { id = id, fence = fence, order = order, ends = ends, body = string.sub(entry, rest) }
 end
 
+function Marks.encode(mark)
+  return struct.pack(ENTRY, mark.fence, mark.order, mark.ends) .. mark.body
+end
+
 -- The mark and its entry, while it is remembered.
 function Marks.peek(lock, id)
   local entry = ExpiringSet.get(lock, lock.marks or Keys.MARKS, id)
@@ -53,12 +57,12 @@ function Marks.find(lock, id)
 end
 
 function Marks.add(lock, mark)
-  local entry = struct.pack(ENTRY, mark.fence, mark.order, mark.ends) .. mark.body
+  local entry = Marks.encode(mark)
   ExpiringSet.put(lock, Keys.MARKS, mark.id, entry, mark.ends)
   Changes.log(lock.bucket, Reach.Disk, key_of(lock, mark.id), mark.fence, mark.ends, entry)
   lock.marks_changed = true
   if as_pause(lock, mark.id) then
-    PauseIndex.add(lock.bucket, as_pause(lock, mark.id), mark.ends)
+    PauseIndex.add(lock.bucket, as_pause(lock, mark.id))
   end
 end
 
@@ -69,6 +73,17 @@ function Marks.remove(lock, mark)
   if as_pause(lock, mark.id) then
     PauseIndex.remove(lock.bucket, as_pause(lock, mark.id))
   end
+end
+
+-- Removes some marks that have ended. True if more may be left.
+function Marks.prune(lock)
+  local _, more, ended = ExpiringSet.prune(lock, Keys.MARKS)
+  for _, id in ipairs(ended) do
+    if as_pause(lock, id) then
+      PauseIndex.remove(lock.bucket, as_pause(lock, id))
+    end
+  end
+  return more
 end
 
 function Marks.forget(lock, id)

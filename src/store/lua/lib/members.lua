@@ -6,14 +6,14 @@ local Number = require('lib/number')
 
 local Members = {}
 
--- How long it is remembered that a server has left, in the counter's microseconds.
-local LEFT_FOR = 120000000
+-- How long it is remembered that a server has left, in steps of the bucket's counter.
+local LEFT_FOR = 100000
 
 -- Nil if there is none. The operations of one call share it.
 function Members.load(bucket)
   local batch, key = bucket.batch, Bucket.key(bucket, Keys.MEMBERS)
   if batch[key] == nil then
-    local record = bucket.epoch and redis.call('GET', key)
+    local record = bucket.epoch > 0 and redis.call('GET', key)
     batch[key] = record and cmsgpack.unpack(record) or false
   end
   return batch[key] or nil
@@ -67,7 +67,7 @@ end
 
 function Members.add(bucket, members, id)
   members.all, members.left[id] = Members.with(members.all, id), nil
-  redis.call('ZADD', Bucket.key(bucket, Keys.HEARTBEATS), 'GT', Number.text(bucket.now), id)
+  redis.call('ZADD', Bucket.key(bucket, Keys.HEARTBEATS), 'GT', Number.text(bucket.start), id)
   bucket.version = Bucket.next_fence(bucket)
 end
 

@@ -1,4 +1,5 @@
 -- What is known of one once ID: its done mark, or until then the tally of its attempts.
+local Clock = require('lib/clock')
 local Lease = require('lib/lease')
 local Marks = require('lib/marks')
 local Run = require('lib/run')
@@ -6,19 +7,14 @@ local Wake = require('lib/wake')
 
 local Occasions = {}
 
--- A done mark of format 1 may have only its owner.
-local OWNER, OUTCOME, COUNT = '>Hc0', '>BHc0', '>I4'
+local DONE, COUNT = '>Hc0BHc0', '>I4'
 
 function Occasions.done(lock, once)
   local mark = Marks.find(lock, once)
   if not mark then
     return nil
   end
-  local owner, rest = struct.unpack(OWNER, mark.body)
-  local outcome, note = Run.DONE, ''
-  if rest <= #mark.body then
-    outcome, note = struct.unpack(OUTCOME, mark.body, rest)
-  end
+  local owner, outcome, note = struct.unpack(DONE, mark.body)
   return {
     once = once,
     fence = mark.fence,
@@ -32,7 +28,7 @@ end
 
 -- A done mark as callers see it.
 function Occasions.show(lock, done)
-  done.finished, done.ends = done.finished - lock.bucket.offset, done.ends - lock.bucket.offset
+  done.ends = Clock.forecast(lock.bucket, done.ends)
   return done
 end
 
@@ -68,10 +64,9 @@ function Occasions.close(lock, tally, run)
   Marks.add(lock, {
     id = run.once,
     fence = run.fence,
-    order = lock.now,
-    ends = Lease.end_after(lock.now, run.remember),
-    body = struct.pack(OWNER, #run.owner, run.owner)
-      .. struct.pack(OUTCOME, run.outcome, #run.note, run.note),
+    order = lock.bucket.batch.wall,
+    ends = Lease.end_after(lock.start, run.remember),
+    body = struct.pack(DONE, #run.owner, run.owner, run.outcome, #run.note, run.note),
   })
   if tally then
     Marks.remove(lock, tally)

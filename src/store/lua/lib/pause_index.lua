@@ -7,7 +7,7 @@ local PauseIndex = {}
 -- What the bucket's record says of the index, so that most grants need not read it.
 local EMPTY, SOME, WITH_EMPTY_PREFIX = 0, 1, 2
 
-function PauseIndex.summarise(bucket)
+local function summarise(bucket)
   local first = redis.call('ZRANGE', Bucket.key(bucket, Keys.PAUSES), '0', '0')[1]
   local summary = first == '' and WITH_EMPTY_PREFIX or first and SOME or EMPTY
   if summary ~= bucket.pause_summary then
@@ -19,17 +19,14 @@ function PauseIndex.summarise(bucket)
   end
 end
 
-function PauseIndex.add(bucket, member, ends)
-  local key, expiry = Bucket.key(bucket, Keys.PAUSES), Bucket.expiry(bucket, ends)
-  redis.call('ZADD', key, '0', member)
-  redis.call('PEXPIREAT', key, expiry, 'NX')
-  redis.call('PEXPIREAT', key, expiry, 'GT')
-  PauseIndex.summarise(bucket)
+function PauseIndex.add(bucket, member)
+  redis.call('ZADD', Bucket.key(bucket, Keys.PAUSES), '0', member)
+  summarise(bucket)
 end
 
 function PauseIndex.remove(bucket, member)
   if redis.call('ZREM', Bucket.key(bucket, Keys.PAUSES), member) > 0 then
-    PauseIndex.summarise(bucket)
+    summarise(bucket)
   end
 end
 

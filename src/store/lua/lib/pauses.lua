@@ -1,13 +1,18 @@
 -- What an operator has paused. A name's pause is a mark of its lock. A prefix's is a mark of one
 -- reserved lock, in every bucket.
+local Clock = require('lib/clock')
 local Marks = require('lib/marks')
 local PauseIndex = require('lib/pause_index')
 
-local Pauses = { FOR_EVER = 2 ^ 47 }
+local Pauses = {}
+
+-- The end of a pause that has none. lib/shift may move it, though never by half.
+local FOR_EVER = 2 ^ 47
 
 function Pauses.new(lock, id, fence, args)
-  local ends = args.length and lock.now + args.length or Pauses.FOR_EVER
-  return { id = id, fence = fence, order = lock.now, ends = ends, body = args.note or '' }
+  local ends = args.length and lock.start + args.length or FOR_EVER
+  local since = lock.bucket.batch.wall
+  return { id = id, fence = fence, order = since, ends = ends, body = args.note or '' }
 end
 
 -- The pause that covers the lock, if any. It needs all the keys only if the index lists one.
@@ -37,10 +42,9 @@ function Pauses.find(lock)
 end
 
 function Pauses.show(lock, pause)
-  local offset = lock.bucket.offset
   return {
-    since = pause.order - offset,
-    ends = pause.ends < Pauses.FOR_EVER and pause.ends - offset or nil,
+    since = pause.order,
+    ends = pause.ends < FOR_EVER / 2 and Clock.forecast(lock.bucket, pause.ends) or nil,
     note = pause.body,
     prefix = pause.id ~= Marks.PAUSE and string.sub(pause.id, 2) or nil,
   }

@@ -41,7 +41,9 @@ function Recovery.arrive(bucket, members, args)
   end
   recovery.is_known = recovery.is_known or args.origin ~= nil
   add_names(bucket, members, args)
-  recovery.horizon = math.max(recovery.horizon, Rule.OutwaitForgottenLeases and args.horizon or 0)
+  if args.forgotten_for and Rule.OutwaitForgottenLeases then
+    recovery.horizon = math.max(recovery.horizon, bucket.start + args.forgotten_for)
+  end
   recovery.silent = Members.without(recovery.silent, id)
   recovery.unnamed = Members.without(recovery.unnamed, id)
   recovery.restoring = Members.with(recovery.restoring, id)
@@ -57,8 +59,8 @@ end
 
 -- Looks for proof that no server which may have reported something is missing from the list.
 local function find_witness(bucket, members, args)
-  local recovery, shown = members.recovery, Bucket.shown(bucket)
-  local is_recent = args.heard_at + Timing.UNSEEN > shown + Timing.TRUST or not Rule.NeedAWitness
+  local recovery = members.recovery
+  local is_recent = args.away + Timing.TRUST + Timing.LATE < Timing.UNSEEN or not Rule.NeedAWitness
   if args.alone or args.is_senior and args.is_member and is_recent then
     if args.names_at > recovery.counter then
       -- An old snapshot names servers that have long since left.
@@ -87,7 +89,7 @@ local function choose_donor(bucket, recovery, args)
   elseif recovery.donor and recovery.donor ~= id and is_silent(bucket, recovery.donor) then
     replace_donor(recovery, nil, recovery.complete)
   end
-  if args.position > recovery.covered and not recovery.migrating then
+  if args.position > recovery.covered then
     replace_donor(recovery, id, args.position)
   end
 end
@@ -96,7 +98,6 @@ end
 function Recovery.hear(bucket, members, args)
   local recovery, id = members.recovery, bucket.batch.id
   if args.epoch == bucket.epoch then
-    recovery.migrating = not args.migrated and recovery.migrating or nil
     recovery.restoring = args.restored and Members.without(recovery.restoring, id)
       or recovery.restoring
   end
@@ -115,6 +116,10 @@ local function finish(bucket, members)
   for id in Members.each(recovery.silent .. recovery.restoring) do
     Members.remove(bucket, members, id)
   end
+  if not Recovery.all_came(recovery) or recovery.restoring ~= '' then
+    -- The missing may have reported fences that no other server has seen.
+    bucket.fence = bucket.fence + Limit.FENCE_STEP
+  end
   members.previous, members.recovered = recovery.lineage, recovery.complete
   members.completed, members.recovery, members.provisional = Bucket.next_fence(bucket), nil, nil
   bucket.paused, bucket.log_last = false, members.completed
@@ -123,11 +128,12 @@ end
 -- Ends the pause if it may. Otherwise returns what servers need to know of it.
 function Recovery.decide(bucket, members, args)
   local recovery, now, grace = members.recovery, bucket.now, bucket.batch.grace
-  -- Until then some server may use the old primary, so its leases end a grace later.
-  local distrusted = grace > 0 and recovery.noticed + Timing.TRUST or 0
+  -- Until then some server may use the old primary, so its leases end a grace later. Its trust
+  -- lasts longer if its machine was suspended, though never so long that its calls are late.
+  local distrusted = grace > 0 and recovery.noticed + Timing.TRUST + Timing.LATE or 0
   local earliest = recovery.empty and not recovery.is_known and 0
     or recovery.noticed + args.min_pause
-  local awaited, is_busy = recovery.silent, recovery.migrating
+  local awaited, is_busy = recovery.silent, false
   for id in Members.each(recovery.restoring) do
     if is_silent(bucket, id) then
       awaited = awaited .. id .. ','
@@ -142,10 +148,6 @@ function Recovery.decide(bucket, members, args)
     resumes_at = args.alone and recovery.horizon or math.min(resumes_at, recovery.horizon)
   end
   resumes_at = math.max(resumes_at, args.min_pause > 0 and earliest or 0)
-  -- A server with no past cannot tell whether the clock has stepped, so it times the pause itself.
-  if now >= resumes_at and not args.origin then
-    now = math.min(now, recovery.noticed + (args.epoch == bucket.epoch and args.paused_for or 0))
-  end
   if now >= resumes_at and not is_busy then
     return finish(bucket, members)
   end
@@ -160,7 +162,6 @@ function Recovery.decide(bucket, members, args)
     survived = recovery.survived,
     complete = recovery.complete,
     empty = recovery.empty or false,
-    migrating = recovery.migrating or false,
     term = recovery.donor == bucket.batch.id and recovery.term or nil,
     witnessed = recovery.witnessed or false,
     has_donor = recovery.donor ~= nil,

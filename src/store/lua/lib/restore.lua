@@ -4,8 +4,10 @@ local Changes = require('lib/changes')
 local Holders = require('lib/holders')
 local Job = require('lib/job')
 local Lease = require('lib/lease')
+local Log = require('lib/log')
 local Marks = require('lib/marks')
 local Run = require('lib/run')
+local Shift = require('lib/shift')
 
 local Restore = {}
 
@@ -141,7 +143,7 @@ end
 
 function Restore.job(lock, change)
   local present = Job.read(lock)
-  local job = change.ended and Job.blank(lock) or Job.decode(lock, change.record)
+  local job = change.ended and Job.blank(lock) or Job.decode(Job.blank(lock), change.record)
   local wins = change.is_later
   if job.run and present.run and job.run.fence ~= present.run.fence then
     wins = job.run.fence > present.run.fence
@@ -149,7 +151,8 @@ function Restore.job(lock, change)
   prevail(lock, change, wins)
   if not wins and present.run and present.due == 0 and job.due > 0 then
     -- Its run was released during the pause, before its record was back.
-    present.due, present.kept = job.due, math.max(present.kept, job.kept)
+    present.due, present.expected = job.due, job.expected
+    present.kept = math.max(present.kept, job.kept)
     present.last_done, lock.bucket.replay = math.max(present.last_done, job.last_done), nil
   end
   Job.save(lock, wins and job or present, true)
@@ -170,6 +173,34 @@ function Restore.run(lock, change)
     Job.add_run(lock, Run.decode(change.record, 1), change.record)
   end
   return Restored.Unchanged
+end
+
+local RULES = {
+  [Kind.Lease] = 'lease',
+  [Kind.Hold] = 'lease',
+  [Kind.Job] = 'job',
+  [Kind.Run] = 'run',
+  [Kind.Mark] = 'mark',
+}
+
+function Restore.read(lock, packed)
+  local reach, position, key, value = struct.unpack('>BdHc0Hc0', packed)
+  local change, logged = Changes.read_value(value), Log.value_of(lock.bucket, key)
+  change.key, change.kind, change.id = key, string.byte(key), string.sub(key, #lock.name + 3)
+  change.position, change.is_logged = position, reach ~= Reach.Journal
+  change.record = not change.ended and Shift.record(change)
+  if logged then
+    change.entry = Changes.read_value(logged)
+    change.entry.position = Log.position_of(lock.bucket, key) or 0
+  end
+  change.is_later = not logged or position >= change.entry.position
+  return change
+end
+
+function Restore.change(lock, change)
+  local outcome = Restore[RULES[change.kind]](lock, change)
+  lock.bucket.replay = nil
+  return outcome
 end
 
 return Restore

@@ -1,16 +1,21 @@
--- A run: what became of one lease with a once ID. While it runs, `finished` is the lease's end.
+-- A run: what became of one lease with a once ID.
+--
+--   started, finished  by the wall clock. While it runs, `finished` is a forecast of the lease's end.
+--   ends               the same moment as `finished`, by the store's clock
+local Clock = require('lib/clock')
 
 local Run = { RUNNING = 0, DONE = 1, FAILED = 2, CANCELLED = 3, REVOKED = 4, EXPIRED = 5 }
 
-local RECORD = '>dI4BI6I6I6Hc0Hc0Hc0'
+local RECORD = '>dI4BI6I6I6I6Hc0Hc0Hc0'
 
-function Run.of(lease)
+function Run.of(lock, lease)
   return {
     fence = lease.fence,
     attempt = math.max(lease.attempt or 1, 1),
     outcome = Run.RUNNING,
     started = lease.granted,
-    finished = lease.ends,
+    finished = Clock.forecast(lock.bucket, lease.ends),
+    ends = lease.ends,
     remember = lease.remember,
     once = lease.once,
     owner = lease.owner,
@@ -21,7 +26,7 @@ end
 function Run.decode(record, from)
   local run = {}
   -- stylua: ignore
-  run.fence, run.attempt, run.outcome, run.started, run.finished, run.remember,
+  run.fence, run.attempt, run.outcome, run.started, run.finished, run.ends, run.remember,
     run.once, run.owner, run.note = struct.unpack(RECORD, record, from)
   return run
 end
@@ -29,9 +34,13 @@ end
 function Run.encode(run)
   -- stylua: ignore
   return struct.pack(
-    RECORD, run.fence, run.attempt, run.outcome, run.started, run.finished, run.remember,
+    RECORD, run.fence, run.attempt, run.outcome, run.started, run.finished, run.ends, run.remember,
     #run.once, run.once, #run.owner, run.owner, #run.note, run.note
   )
+end
+
+function Run.finish(lock, run, outcome)
+  run.outcome, run.finished, run.ends = outcome, lock.bucket.batch.wall, lock.start
 end
 
 function Run.has_failed(run)
@@ -39,24 +48,18 @@ function Run.has_failed(run)
 end
 
 function Run.forgotten_at(run)
-  return run.finished + 1 + run.remember
+  return run.ends + 1 + run.remember
 end
 
 -- Nothing is written when a lease runs out, so a run learns of that when it is read.
 function Run.catch_up(lock, run)
   local lease = lock.exclusive
   if run.outcome == Run.RUNNING and lease and lease.fence == run.fence then
-    run.finished = lease.ends
+    run.finished, run.ends = Clock.forecast(lock.bucket, lease.ends), lease.ends
+  elseif run.outcome == Run.RUNNING and run.ends > lock.now then
+    Run.finish(lock, run, Run.EXPIRED)
   elseif run.outcome == Run.RUNNING then
-    run.outcome, run.finished = Run.EXPIRED, math.min(run.finished, lock.now)
-  end
-  return run
-end
-
--- A run as callers see it.
-function Run.show(lock, run)
-  if run then
-    run.started, run.finished = run.started - lock.bucket.offset, run.finished - lock.bucket.offset
+    run.outcome = Run.EXPIRED
   end
   return run
 end

@@ -18,9 +18,10 @@ function Runs.admit(lock, args, may_be_incomplete)
       and not may_be_incomplete
       and (job.run or job.pause or job.due > 0)
       and not (pause and Job.was_overdue(job, pause))
-      and lock.now + args.due > job.due
+      and lock.bucket.batch.wall + args.due > job.due
     then
-      job.due, job.remember = lock.now + args.due, args.remember
+      job.remember = args.remember
+      Job.expect(lock, job, args.due)
       Job.save(lock, job)
     end
     Triggers.drop(lock, args.once)
@@ -32,9 +33,9 @@ function Runs.admit(lock, args, may_be_incomplete)
   local is_spent = tally and args.attempts and tally.count >= args.attempts
   local has_ended = last and last.outcome ~= Run.RUNNING
   if is_spent and has_ended and not may_be_incomplete then
-    return { [Acquired.AttemptsSpent] = Run.show(lock, last) }
+    return { [Acquired.AttemptsSpent] = last }
   end
-  local delay = has_ended and args.retry_delay and last.finished + 1 + args.retry_delay - lock.now
+  local delay = has_ended and args.retry_delay and last.ends + 1 + args.retry_delay - lock.now
   return nil, { job = job, tally = tally, delay = math.max(delay or 0, 0), is_last = is_spent }
 end
 
@@ -42,11 +43,13 @@ end
 function Runs.start(lock, lease, occasion, due)
   local job, tally = occasion.job, occasion.tally
   lease.attempt = (tally and tally.count or 0) + 1
-  local run = Run.of(lease)
+  local run = Run.of(lock, lease)
   Occasions.count(lock, tally, lease.attempt, run)
   Triggers.drop(lock, lease.once)
   Job.record(lock, job, run)
-  job.due = due and lock.now + due or job.due
+  if due then
+    Job.expect(lock, job, due)
+  end
   Job.save(lock, job)
 end
 
@@ -66,9 +69,9 @@ function Runs.follow(lock, lease, outcome, uncounted)
   then
     return
   end
-  local run = Run.of(lease)
+  local run = Run.of(lock, lease)
   if outcome then
-    run.outcome, run.finished = outcome, lock.now
+    Run.finish(lock, run, outcome)
   end
   if outcome == Run.DONE or outcome == Run.CANCELLED then
     Occasions.close(lock, tally, run)
@@ -80,7 +83,9 @@ function Runs.follow(lock, lease, outcome, uncounted)
   end
   Job.record(lock, job, run)
   -- A renewal may put the due time off.
-  job.due = lease.due and job.due > 0 and math.max(job.due, lock.now + lease.due) or job.due
+  if lease.due and job.due > 0 and lock.bucket.batch.wall + lease.due > job.due then
+    Job.expect(lock, job, lease.due)
+  end
   Job.save(lock, job)
 end
 

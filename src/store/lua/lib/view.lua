@@ -1,4 +1,5 @@
 -- A lock as others see it.
+local Clock = require('lib/clock')
 local ExpiringSet = require('lib/expiring_set')
 local Holders = require('lib/holders')
 local Lease = require('lib/lease')
@@ -18,9 +19,9 @@ function View.holders(lock)
       max_holders = lease.max_holders,
       state = lease.state,
       once = lease.once,
-      granted = lease.granted - lock.bucket.offset,
-      ends = lease.ends - lock.bucket.offset,
-      left = Lease.left(lease, lock.now),
+      granted = lease.granted,
+      ends = Clock.forecast(lock.bucket, lease.ends),
+      left = Lease.left(lock.bucket, lease),
       note = lease.note or '',
       key = lease.key or '',
     }

@@ -19,7 +19,8 @@ return function(lock, args)
   local hosts, job, news = Hosts.read(lock), Job.load(lock), {}
   -- So a job is known, and can become overdue, before its first run.
   if args.due and not job.pause and (job.due == 0 or is_rescheduled(hosts, args)) then
-    job.due, job.remember = lock.now + args.due, math.max(job.remember, args.remember)
+    job.remember = math.max(job.remember, args.remember)
+    Job.expect(lock, job, args.due)
     Job.save(lock, job)
   end
   Hosts.put(lock, hosts, {
@@ -27,7 +28,7 @@ return function(lock, args)
     owner = args.owner,
     schedule = args.schedule,
     tz = args.tz,
-    ends = lock.now + args.stay,
+    ends = args.stay > 0 and lock.start + args.stay or lock.now,
   })
   for _, trigger in ipairs(Triggers.pending(lock)) do
     news[#news + 1] = trigger.number > args.after and trigger or nil

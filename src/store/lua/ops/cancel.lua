@@ -10,7 +10,8 @@ local function close_unstarted(lock, once, args)
   local job, tally = Job.load(lock), Occasions.tally(lock, once)
   local fence = Bucket.next_fence(lock.bucket)
   -- It may be the next occasion, so it is remembered from when that is due.
-  local remember = math.max(job.remember, args.remember) + math.max(job.due - lock.now, 0)
+  local remember = math.max(job.remember, args.remember)
+    + math.max(job.due - lock.bucket.batch.wall, 0)
   local run = { once = once, fence = fence, owner = '', note = args.note or '' }
   run.outcome, run.remember = Run.CANCELLED, remember
   Occasions.close(lock, tally, run)

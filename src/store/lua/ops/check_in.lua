@@ -15,9 +15,7 @@ end
 local function join(bucket, members, args)
   local id, is_listed = bucket.batch.id, Members.has(members.all, bucket.batch.id)
   -- After a loss the list is being rebuilt, and a member that was in touch cannot have left it.
-  local is_remembered = members.recovery
-    and args.is_senior
-    and args.heard_at + bucket.batch.grace > bucket.now
+  local is_remembered = members.recovery and args.is_senior and args.away < bucket.batch.grace
   if not is_listed then
     Members.add(bucket, members, id)
   end
@@ -25,8 +23,7 @@ local function join(bucket, members, args)
   if is_new or not (is_listed or args.is_member and is_remembered) then
     members.unseen, bucket.version = Members.with(members.unseen, id), Bucket.next_fence(bucket)
   end
-  -- The others must learn that a server has started, since it may have missed a step of the clock.
-  if args.version == 0 or args.about and members.about[id] ~= args.about then
+  if args.about and members.about[id] ~= args.about then
     members.about[id], bucket.version = args.about, Bucket.next_fence(bucket)
   end
 end
@@ -51,17 +48,7 @@ local function admit(bucket, members, args)
   members.unseen = Members.without(members.unseen, id)
 end
 
-return function(bucket, args, earliest, latest)
-  local format = bucket.record and string.byte(bucket.record) or 0
-  if format > Bucket.FORMAT then
-    return { [CheckedIn.Newer] = format }
-  elseif not bucket.epoch then
-    bucket.offset = args.offset
-    Bucket.set_clock(bucket, earliest, latest)
-  end
-  if bucket.is_behind or Bucket.shown(bucket) > bucket.now + Timing.LATE then
-    return Status.Unchecked
-  end
+return function(bucket, args)
   local stored = Members.load(bucket)
   local is_foreign = stored
     and args.origin
@@ -87,7 +74,7 @@ return function(bucket, args, earliest, latest)
   if members.recovery and args.epoch ~= bucket.epoch then
     Recovery.arrive(bucket, members, args)
   end
-  local reading, survey = Heartbeat.beat(bucket, args)
+  local survey = Heartbeat.beat(bucket, args)
   local pause
   if members.recovery then
     Recovery.hear(bucket, members, args)
@@ -97,7 +84,7 @@ return function(bucket, args, earliest, latest)
   Members.save(bucket, members)
   return {
     [CheckedIn.Listed] = {
-      beat = Heartbeat.report(bucket, reading, survey),
+      beat = Heartbeat.report(bucket, survey),
       epoch = bucket.epoch,
       origin = members.origin,
       completed = members.completed,

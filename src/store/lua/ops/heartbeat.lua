@@ -4,8 +4,7 @@ local Heartbeat = require('lib/heartbeat')
 
 return function(bucket, args)
   Bucket.open_fully(bucket)
-  local has_changed = bucket.paused or bucket.unseen == 1 or bucket.version ~= args.version
-  if has_changed or Heartbeat.clock_has_expired_keys(bucket) then
+  if bucket.paused or bucket.unseen == 1 or bucket.version ~= args.version then
     return Pulse.CheckIn
   end
   return { [Pulse.Beat] = Heartbeat.report(bucket, Heartbeat.beat(bucket, args)) }

@@ -2,7 +2,7 @@
 local Bucket = require('lib/bucket')
 
 return function(bucket, args)
-  if bucket.paused and not args.to_migrate then
+  if bucket.paused then
     return Status.Paused
   end
   local index = Bucket.key(bucket, args.of_jobs and Keys.JOBS or Keys.INDEX)

@@ -8,7 +8,7 @@ return function(lock, args)
   end
   local alert, job = Alerts.load(lock), Job.load(lock)
   if alert.queue[1] and alert.queue[1].id == args.id then
-    alert.next_try, alert.changed = lock.now + (args.retry or 0), true
+    alert.next_try, alert.changed = args.retry and lock.start + args.retry or 0, true
     if not args.retry then
       table.remove(alert.queue, 1)
     end

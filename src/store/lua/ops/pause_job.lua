@@ -11,7 +11,7 @@ return function(lock, args)
   end
   local job = Job.load(lock)
   -- What the earlier pause has excused stays so.
-  job.due = job.paused_until > 0 and job.due <= lock.now and 0 or job.due
+  job.due = job.paused_until > 0 and job.due <= lock.bucket.batch.due_by and 0 or job.due
   job.pause = Pauses.new(lock, Marks.PAUSE, Bucket.next_fence(lock.bucket), args)
   Marks.add(lock, job.pause)
   Job.save(lock, job)

@@ -2,7 +2,6 @@
 local Bucket = require('lib/bucket')
 local ExpiringSet = require('lib/expiring_set')
 local Marks = require('lib/marks')
-local PauseIndex = require('lib/pause_index')
 local Pauses = require('lib/pauses')
 
 return function(lock, args)
@@ -10,11 +9,7 @@ return function(lock, args)
   if bucket.paused then
     return Status.Paused
   end
-  local _, more, ended = ExpiringSet.prune(lock, Keys.MARKS)
-  for _, other in ipairs(ended) do
-    PauseIndex.remove(bucket, string.sub(other, 2))
-  end
-  if more then
+  if Marks.prune(lock) then
     return nil
   end
   local is_full = ExpiringSet.count(lock, Keys.MARKS, ExpiringSet.ENDS) >= Limit.PREFIXES

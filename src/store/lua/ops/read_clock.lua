@@ -1,52 +1,26 @@
--- Reads the store's clock, after correcting it if the caller has seen Redis's clock step.
+-- Reads the store's clock, after setting it back if the caller asks or Redis's has stepped back.
 local Bucket = require('lib/bucket')
+local Clock = require('lib/clock')
 local Heartbeat = require('lib/heartbeat')
-local Members = require('lib/members')
-local Number = require('lib/number')
-
-local function correct(bucket, by)
-  bucket.offset = bucket.offset + by
-  -- After a step back, new keys expire that much sooner by Redis's clock. So must the canary.
-  local sooner = math.max(bucket.offset - bucket.peak, 0)
-  bucket.peak, bucket.canary_at = bucket.peak + sooner, math.max(bucket.canary_at - sooner, 1)
-  if sooner > 0 then
-    redis.call('PEXPIREAT', Bucket.key(bucket, Keys.CANARY), Number.text(bucket.canary_at))
-  end
-  bucket.vouched = math.min(bucket.vouched, Bucket.shown(bucket))
-  bucket.tended = math.min(bucket.tended, Bucket.shown(bucket))
-  Bucket.changed(bucket)
-  local members = Members.load(bucket)
-  local recovery = members and members.recovery
-  -- A pause begins again if this would cut it short, or if nobody knew its clock to be right.
-  local is_unsure = recovery and (by > 0 or bucket.vouched <= recovery.noticed)
-  if is_unsure and math.abs(by) > Timing.SLACK then
-    recovery.noticed, recovery.horizon = Bucket.shown(bucket), recovery.horizon + math.max(by, 0)
-    bucket.tended = 0
-    Members.save(bucket, members)
-  end
-end
-
--- Where only servers with no past have come, the bucket alone may know of a step back.
-local function has_gone_back_unwatched(bucket)
-  return bucket.paused
-    and bucket.vouched + Timing.SILENCE < bucket.tended
-    and Bucket.shown(bucket) + Timing.LATE < bucket.tended
-end
 
 return function(bucket, args)
+  local batch = bucket.batch
   Bucket.open_fully(bucket)
-  bucket.offset = bucket.epoch and bucket.offset or args.offset
-  -- Of several servers that saw one step, the first corrects it, unless there has been another.
-  local since = Bucket.shown(bucket) - args.shown
-  local is_due = args.correction and args.offset == bucket.offset and args.version == bucket.version
-  if is_due and since >= 0 and since <= Timing.LATE then
-    if bucket.epoch then
-      correct(bucket, args.correction)
-    else
-      bucket.offset = bucket.offset + args.correction
-    end
-  elseif has_gone_back_unwatched(bucket) then
-    correct(bucket, bucket.tended - Bucket.shown(bucket))
+  if bucket.record and not bucket.epoch then
+    return { [Timed.OtherFormat] = string.byte(bucket.record) }
+  elseif not bucket.record then
+    -- The first server to reach an empty bucket sets its clock. Its check-in begins an epoch.
+    bucket.epoch, bucket.history, bucket.evicted = 0, batch.history, batch.evicted
+    bucket.offset, bucket.lost = args.offset, args.lost
+    bucket.now = math.min(args.latest or args.agreed or math.huge, batch.wall + args.offset)
+    Bucket.changed(bucket)
   end
-  return Heartbeat.reading(bucket)
+  local has_stepped_back = batch.wall + bucket.offset < bucket.now and Rule.NeverFallBelowAgreed
+  if args.sets_back or has_stepped_back then
+    local unheard = Rule.HeedLostTime and math.max(bucket.lost - args.lost, 0) or 0
+    local from_scratch = Rule.CountFromTheAgreed and 0 or math.huge
+    Clock.set_back(bucket, args.latest and args.latest - unheard or from_scratch)
+    Bucket.changed(bucket)
+  end
+  return { [Timed.Reading] = Heartbeat.reading(bucket) }
 end

@@ -6,7 +6,7 @@ local Number = require('lib/number')
 local View = require('lib/view')
 
 local function prolong(lock, tokens, length)
-  local ends, without_place, update = Number.text(lock.now + length), {}, {}
+  local ends, without_place, update = Number.text(lock.start + length), {}, {}
   for i, rank in
     ipairs(
       redis.call('ZMSCORE', ExpiringSet.key(lock, Keys.LINE, ExpiringSet.RANKS), unpack(tokens))

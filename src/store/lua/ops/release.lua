@@ -22,7 +22,7 @@ local function cancel_place(lock, token)
 end
 
 local function keep_output(lock, lease, is_done, text)
-  local run, ends = Run.of(lease), Lease.end_after(lock.now, lease.remember)
+  local run, ends = Run.of(lock, lease), Lease.end_after(lock.start, lease.remember)
   local outcome = is_done and Run.DONE or Run.FAILED
   local body =
     cmsgpack.pack({ once = run.once, attempt = run.attempt, outcome = outcome, text = text })
@@ -47,13 +47,12 @@ return function(lock, args)
     keep_output(lock, lease, is_done, args.output)
   end
 
-  local hold_until = Lease.end_after(lease.granted, lease.min_hold)
-  if lease.min_hold > 0 and hold_until > lock.now and is_done and lease.state == Lease.ACTIVE then
+  if lease.hold_until > lock.now and is_done and lease.state == Lease.ACTIVE then
     Holders.tell_ended(lock, lease)
-    lease.state, lease.ends, lock.head_changed = Lease.MIN_HOLD, hold_until, true
+    lease.state, lease.ends, lock.head_changed = Lease.MIN_HOLD, lease.hold_until, true
     Holders.save(lock, lease)
   else
     Holders.remove(lock, lease)
   end
-  return { [Ended.Released] = Lease.report_release(lease, lock.now) }
+  return { [Ended.Released] = Lease.report_release(lock.bucket, lease) }
 end

@@ -8,6 +8,7 @@ return function(lock)
   end
   Job.read(lock)
   Job.drop_oldest_runs(lock)
+  Job.sweep_runs(lock)
   for _, id in ipairs({ Marks.OUTPUT, Marks.FAILED_OUTPUT, Marks.TRIGGERS, Marks.ALERT }) do
     Marks.forget(lock, id)
   end

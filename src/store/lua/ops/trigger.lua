@@ -17,7 +17,7 @@ return function(lock, args)
   elseif #pending >= Limit.TRIGGERS then
     return Triggered.TooMany
   end
-  local number, ends = Bucket.next_fence(lock.bucket), lock.now + Triggers.LASTS
+  local number, ends = Bucket.next_fence(lock.bucket), lock.start + Triggers.LASTS
   pending[#pending + 1] = { number = number, once = args.once, note = args.note, ends = ends }
   Triggers.save(lock, pending)
   Wake.triggered(lock)

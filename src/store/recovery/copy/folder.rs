@@ -12,7 +12,7 @@ use futures_util::future::BoxFuture;
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
 use tokio::sync::Semaphore;
 
-use super::disk::{Disk, Swap, Visit};
+use crate::store::disk::{Disk, Swap, Visit};
 
 const FILE: &str = "copy.redb";
 const ROWS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("rows");

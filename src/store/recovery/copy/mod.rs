@@ -1,7 +1,6 @@
 //! This server's copy of everything lasting. Edits gather in memory. They are synced in one small
 //! write when a reply waits for them, or else within a second, and merged into the rows now and then.
 
-mod disk;
 mod folder;
 mod rows;
 mod writer;
@@ -17,12 +16,12 @@ use tokio::sync::{Notify, oneshot};
 
 use self::rows::{Edit, Key};
 pub use self::{
-    disk::*,
     folder::{Folder, FolderError},
     rows::Server,
 };
 use super::bucket::Saved;
 use crate::store::{
+    disk::Disk,
     error::{NoRoom, Result},
     protocol::{BUCKETS, Change},
 };
@@ -45,6 +44,8 @@ struct State {
     saved: Vec<Reached>,
     synced: Vec<Reached>,
     highest: Vec<u64>,
+    /// How far the store's clock is ahead of the one by which the bucket's rows end.
+    shifts: Vec<i64>,
     /// Until then the bucket has nothing to sweep.
     soonest_end: Vec<u64>,
 }
@@ -142,7 +143,7 @@ impl Copy {
                 return Err(FolderError::OtherStore("which is in Redis".into()));
             }
             Some(old) if old.place == new.place => Server { on_redis: new.on_redis, ..old },
-            Some(old) => Server { is_clean: old.is_clean, short_until: old.short_until, ..new },
+            Some(old) => Server { is_clean: old.is_clean, short_for: old.short_for, ..new },
             None => new,
         };
         let mut saved = Vec::new();
@@ -173,6 +174,7 @@ impl Copy {
             saved: reached.clone(),
             synced: reached,
             highest,
+            shifts: saved.iter().map(|saved| saved.clock.shift).collect(),
             soonest_end: vec![0; BUCKETS],
         };
         let (wanted, written, has_written) = Default::default();
@@ -197,6 +199,9 @@ impl Copy {
     pub fn save(&self, bucket: usize, saved: &Saved) {
         let mut state = self.state();
         state.saved[bucket] = saved.into();
+        if std::mem::replace(&mut state.shifts[bucket], saved.clock.shift) != saved.clock.shift {
+            state.soonest_end[bucket] = 0;
+        }
         state.set(&[rows::BUCKET, bucket as u8], rows::encode(saved));
     }
 
@@ -206,7 +211,8 @@ impl Copy {
         state.maybe_more += usize::from(rows::is_counted(change));
         state.highest[bucket] = state.highest[bucket].max(change.position());
         state.note_end(bucket, change);
-        let edit = Edit { rank, value: Some(Arc::clone(change.bytes())) };
+        let row = change.shifted(-state.shifts[bucket]);
+        let edit = Edit { rank, value: Some(Arc::clone(row.bytes())) };
         state.edit(rows::key_of(bucket, change.key()), edit);
     }
 
@@ -346,7 +352,11 @@ impl Copy {
             }
         }
         found.retain(|key, _| last.as_ref().is_none_or(|last| key <= last));
-        Ok((found.into_values().collect(), last.map(|last| last[2..].to_vec())))
+        let shift = self.state().shifts[bucket];
+        Ok((
+            found.values().map(|row| row.shifted(shift)).collect(),
+            last.map(|last| last[2..].to_vec()),
+        ))
     }
 
     /// Those of the changes whose things the copy lacks, or knows to have ended.

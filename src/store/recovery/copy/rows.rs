@@ -5,10 +5,12 @@ use std::{io, sync::Arc};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_bytes::{ByteBuf, Bytes};
 
-use super::disk::{Disk, Swap};
-use crate::store::protocol::{Change, Kind};
+use crate::store::{
+    disk::{Disk, Swap},
+    protocol::{Change, Kind},
+};
 
-pub const FORMAT: u8 = 2;
+pub const FORMAT: u8 = 3;
 
 /// The first byte of each key.
 pub const BUCKET: u8 = b'b';
@@ -40,8 +42,8 @@ pub struct Server {
     pub on_redis: bool,
     /// It has stopped cleanly, or has never served.
     pub is_clean: bool,
-    /// On the embedded store: no short lease ends after this.
-    pub short_until: u64,
+    /// On the embedded store: no short lease has more than so many ms left.
+    pub short_for: u64,
 }
 
 pub fn encode(record: &impl Serialize) -> Arc<[u8]> {

@@ -1,0 +1,11 @@
+-- Some entries of the index of ends whose time has come.
+local Ends = require('lib/ends')
+
+return function(bucket, args)
+  if bucket.paused then
+    return Status.Paused
+  end
+  local entries = Ends.due(bucket, args.count)
+  bucket.batch.work = bucket.batch.work + #entries / 8
+  return entries
+end
