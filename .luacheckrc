@@ -3,8 +3,9 @@ max_line_length = 100
 read_globals = {
   'ARGV', 'KEYS', 'cmsgpack', 'redis', 'struct', 'operation',
   -- Rust declares these, and src/store/protocol/script.rs writes their values into the script.
-  'Hint', 'Keys', 'Kind', 'Limit', 'Reach', 'Reserved', 'Rule', 'Status', 'Timing',
+  'Hint', 'Keys', 'Kind', 'Limit', 'Old', 'Reach', 'Reserved', 'Rule', 'Status', 'Timing',
   'Acquired', 'Adopted', 'Cancelled', 'Cause', 'CheckedIn', 'Done', 'Ended', 'Looked', 'Pulse',
+  'Begun', 'Timed',
   'Event', 'Gated', 'Holding', 'Printed', 'Renewed', 'Restored', 'Reviewed', 'Revoked', 'Triggered',
 }
 files['src/store/lua/loader.lua'] = { globals = { 'require' } }
