@@ -87,7 +87,7 @@ rules! {
         Isolate(8_000), CrashServer, CrashServer, Pass(6_000), Isolate(5_000), Isolate(5_000), ClockNudge(60_000),
     ], 1, &[Long]));
     shifting_restored_ends: ShiftRestoredEnds, 0,
-        bursts(&[ClockNudge(60_000), Pass(3_000), Isolate(5_000), Isolate(5_000), ReplaceServer, Wipe], 1, &[Long]);
+        bursts(&[ClockNudge(60_000), Pass(3_000), Isolate(5_000), Isolate(5_000), ReplaceServer, Wipe], 1, &[Long, Own]);
     doubting_after_a_suspend: DoubtAfterASuspend, 0, bursts(&[SuspendAndSplit], 1, &[Slow, Mutex]);
     needing_a_witness_for_trust: TrustNeedsAWitness, 1, short(bursts(&[SplitBrain], 1, &[Slow, Long]));
     dropping_stale_replies: DropStaleReplies, 47,

@@ -15,11 +15,12 @@ async fn attempts_are_counted_spaced_and_spent(a: &Server, b: &Server) {
     };
     let first = a.take("job", terms(json!({}))).await;
     assert_eq!(b.take("job", terms(json!({"token": first["token"]}))).await["attempt"], 1);
+    let failed = std::time::Instant::now();
     a.finish(&first, Some("failed")).await.ok();
     let second =
         b.take("job", terms(json!({"wait_ms": 20_000, "owner": "b", "ttl_ms": 2_000}))).await;
     assert_eq!(second["attempt"], 2);
-    assert!(number(&second["fence"]) - number(&first["fence"]) > 1_500_000);
+    assert!(failed.elapsed().as_millis() >= 1_500);
 
     // The last attempt may yet succeed, until its holder vanishes.
     let waiter = a.join("job", terms(json!({}))).await;
