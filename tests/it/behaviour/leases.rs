@@ -115,11 +115,11 @@ async fn a_minimum_hold_follows_done_but_not_failed(a: &Server, b: &Server) {
     a.renew(&done).await.is("lease_lost");
     a.release(&done).await.is("lease_lost");
 
+    let sent = std::time::Instant::now();
     let brief = a.take("brief", json!({"min_hold_ms": 500})).await;
     a.release(&brief).await.ok();
-    let next = b.take("brief", json!({"wait_ms": 20_000})).await;
-    // A fence is at least the store's clock in microseconds.
-    assert!(number(&next["fence"]) - number(&brief["fence"]) >= 500_000);
+    b.take("brief", json!({"wait_ms": 20_000})).await;
+    assert!(sent.elapsed().as_millis() >= 500);
 }
 
 on_every_store!(

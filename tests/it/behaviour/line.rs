@@ -24,10 +24,10 @@ async fn waiters_are_served_in_arrival_order(a: &Server, b: &Server) {
 async fn a_lease_counts_from_its_grant_not_from_the_request(a: &Server, b: &Server) {
     let sent = Instant::now();
     // The holder never releases, so nothing is published.
-    let dead = a.take("job", json!({"ttl_ms": 3_000})).await;
+    a.take("job", json!({"ttl_ms": 3_000})).await;
     let lease = b.take("job", json!({"ttl_ms": 1_000, "wait_ms": 20_000})).await;
     assert_eq!(lease["ttl_ms"], 1_000);
-    assert!(number(&lease["fence"]) - number(&dead["fence"]) >= 3_000_000);
+    assert!(sent.elapsed().as_secs() >= 3);
     assert!((1_000..=sent.elapsed().as_millis() as u64).contains(&number(&lease["waited_ms"])));
     assert!(number(&lease["waited_ms"]) < 20_000, "granted at expiry, not by the last try");
 }

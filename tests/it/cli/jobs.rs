@@ -17,10 +17,10 @@ async fn a_job_that_always_fails_runs_as_often_as_its_attempts_allow() {
     }
     assert_eq!(server.runs("job", "note").await, json!(["exit status 3", "exit status 3"]));
 
+    let began = std::time::Instant::now();
     let alone = host("--once y --attempts 3 --retry-delay 700ms --wait 0 job").await;
     assert_eq!(alone.with(3), "1\n2\n3\n");
-    let fences = server.runs("job", "fence").await;
-    assert!(number(&fences[0]) - number(&fences[2]) > 1_400_000);
+    assert!(began.elapsed().as_millis() >= 1_400);
 }
 
 #[tokio::test]
