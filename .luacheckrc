@@ -5,7 +5,7 @@ read_globals = {
   -- Rust declares these, and src/store/protocol/script.rs writes their values into the script.
   'Hint', 'Keys', 'Kind', 'Limit', 'Old', 'Reach', 'Reserved', 'Rule', 'Status', 'Timing',
   'Acquired', 'Adopted', 'Cancelled', 'Cause', 'CheckedIn', 'Done', 'Ended', 'Looked', 'Pulse',
-  'Begun', 'Timed',
-  'Event', 'Gated', 'Holding', 'Printed', 'Renewed', 'Restored', 'Reviewed', 'Revoked', 'Triggered',
+  'Begun', 'Logged', 'Merged', 'Stage', 'Timed', 'Turn',
+  'Event', 'Gated', 'Holding', 'Printed', 'Renewed', 'Reviewed', 'Revoked', 'Triggered',
 }
 files['src/store/lua/loader.lua'] = { globals = { 'require' } }

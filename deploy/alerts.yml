@@ -49,6 +49,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Grants pause for a silent server, which the log of {{ $labels.instance }} names."
+      - alert: LeaseholdRecoveryNeedsOperator
+        expr: leasehold_recovery_needs_operator > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Grants wait for missing servers, however long. Run `leasehold recover`."
+      - alert: LeaseholdFewerInSync
+        expr: leasehold_servers_in_sync < leasehold_servers_could_be_in_sync
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Fewer servers are in sync than could be. `leasehold health` names the others."
       - alert: LeaseholdConflict
         expr: increase(leasehold_recovery_conflicts_total[1h]) > 0
         labels: {severity: critical}

@@ -3,7 +3,7 @@
   <modelVersion>4.0.0</modelVersion>
   <groupId>leasehold</groupId>
   <artifactId>leasehold</artifactId>
-  <version>0.3.0</version>
+  <version>0.4.0</version>
   <description>Locks and run-once jobs from a Leasehold server</description>
 
   <properties>

@@ -20,6 +20,10 @@ redis:
 
 # Each server's volume, for its state folder.
 state:
+  # With false, each folder goes with its pod, and a recovery gives up on missing servers after
+  # forceRecoveryAfter. If Redis then loses data while all the pods are replaced, that data is lost.
+  enabled: true
+  forceRecoveryAfter: 2m
   size: 2Gi
   # Default: the cluster's own.
   storageClass: ""

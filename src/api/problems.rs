@@ -47,13 +47,11 @@ impl From<StoreError> for Problem {
                 Self::new(Code::OVERLOADED, format!("Refused: {error}. Try again shortly."))
             }
             StoreError::NoRoom(_) => Self::new(Code::OVERLOADED, format!("Refused: {error}.")),
-            StoreError::Paused(pause) => {
+            StoreError::Paused(ref pause) => {
                 let detail = format!(
                     "Cannot tell yet: {error}. Try again, with the same token if there is one."
                 );
-                let (retry_after_ms, awaited) =
-                    (Some(pause.left.as_millis() as u64), Some(pause.awaited as u64));
-                Self { retry_after_ms, awaited, ..Self::new(Code::RECOVERING, detail) }
+                Self::recovering(pause, detail)
             }
             _ => {
                 let cure = "A change may have taken effect: retry with the same token.";

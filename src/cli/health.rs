@@ -50,9 +50,13 @@ impl Health {
         }
         if let Some(servers) = servers.filter(|_| !self.json) {
             let row = |server: ServerInfo| {
-                [server.id, server.host, server.version, format!("{:.0}", server.seen_at)]
+                let in_sync = if server.in_sync { "yes" } else { "no" }.into();
+                [server.id, server.host, server.version, format!("{:.0}", server.seen_at), in_sync]
             };
-            output::table(["SERVER", "HOST", "VERSION", "SEEN"], servers.into_iter().map(row))?;
+            output::table(
+                ["SERVER", "HOST", "VERSION", "SEEN", "IN SYNC"],
+                servers.into_iter().map(row),
+            )?;
         }
         let stores: BTreeMap<_, _> = answers
             .iter()
@@ -80,12 +84,9 @@ impl Health {
 }
 
 fn describe(ready: &Readiness) -> String {
-    let pause = (ready.recovering_ms > 0).then(|| {
-        format!(
-            "new grants resume within {}; servers awaited: {}",
-            output::span(ready.recovering_ms),
-            ready.awaited
-        )
+    let pause = (ready.recovering_ms > 0).then(|| match ready.awaited {
+        0 => format!("new grants resume in about {}", output::span(ready.recovering_ms)),
+        count => format!("new grants pause; servers awaited: {count}"),
     });
     let notes =
         [format!("ready ({})", ready.store)].into_iter().chain(pause).chain(ready.warnings.clone());

@@ -14,6 +14,7 @@ mod list;
 mod occasion;
 mod output;
 mod pauses;
+mod recover;
 mod release;
 mod renew;
 mod revoke;
@@ -67,6 +68,8 @@ enum Command {
     Revoke(revoke::Revoke),
     Forget(forget::Forget),
     Health(health::Health),
+    Recover(recover::Recover),
+    Backup(recover::Backup),
     TestNotify(health::TestNotify),
     Keygen(keygen::Keygen),
     /// Print the OpenAPI document
@@ -128,6 +131,8 @@ fn dispatch(Cli { command }: Cli) -> Result {
         Command::Revoke(revoke) => block_on(revoke.execute()),
         Command::Forget(forget) => block_on(forget.execute()),
         Command::Health(health) => block_on(health.execute()),
+        Command::Recover(recover) => block_on(recover.execute()),
+        Command::Backup(backup) => block_on(backup.execute()),
         Command::Keygen(keygen) => keygen.execute(),
         Command::Openapi => output::print(crate::api::document_text().trim_end()),
         Command::Completions { shell } => {

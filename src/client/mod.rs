@@ -6,6 +6,7 @@ mod jobs;
 mod leases;
 mod pauses;
 mod proxy;
+mod recovery;
 mod transport;
 
 use reqwest::Method;

@@ -234,13 +234,21 @@ impl Client {
         server: &ServerUrl,
         call: &Call<'_>,
     ) -> Result<T> {
-        let failed = |why: &dyn fmt::Display, is_stopping| {
-            let through =
-                proxy::for_url(&server.0).map(|(_, shown)| format!(", through the proxy {shown}"));
-            let why = format!("{server}{}: {why}", through.unwrap_or_default());
-            ClientError::Unanswered { why, is_stopping }
-        };
-        let unanswered = |why: &dyn fmt::Display| failed(why, false);
+        let response = self.open(server, call).await?;
+        let status = response.status();
+        let body =
+            response.bytes().await.map_err(|error| server.failed(root_cause(&error), false))?;
+        serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
+            .map_err(|_| server.is_foreign(status))
+    }
+
+    /// A successful response, whose body has yet to be read.
+    pub(super) async fn open(
+        &self,
+        server: &ServerUrl,
+        call: &Call<'_>,
+    ) -> Result<reqwest::Response> {
+        let unanswered = |why: &dyn fmt::Display| server.failed(why, false);
         let mut url = server.0.clone();
         url.path_segments_mut().expect("an HTTP URL has a path").pop_if_empty().extend(&call.path);
         let mut request = self.http.request(call.method.clone(), url).timeout(call.timeout);
@@ -259,23 +267,31 @@ impl Client {
         if let Some(body) = &call.body {
             request = request.json(body);
         }
-        let exchange = async {
-            let response = request.send().await?;
-            Ok::<_, reqwest::Error>((response.status(), response.bytes().await?))
-        };
-        let (status, body) = exchange.await.map_err(|error| unanswered(root_cause(&error)))?;
-
-        let foreign = |_| unanswered(&format!("the reply ({status}) is not Leasehold's"));
+        let response = request.send().await.map_err(|error| unanswered(root_cause(&error)))?;
+        let status = response.status();
         if status.is_success() {
-            return serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
-                .map_err(foreign);
+            return Ok(response);
         }
-        match serde_json::from_slice::<Problem>(&body).map_err(foreign)? {
+        let body = response.bytes().await.map_err(|error| unanswered(root_cause(&error)))?;
+        match serde_json::from_slice::<Problem>(&body).map_err(|_| server.is_foreign(status))? {
             problem if matches!(problem.status, 408 | 429 | 500..) => {
-                Err(failed(&problem.detail, problem.is_because(Reason::STOPPING)))
+                Err(server.failed(&problem.detail, problem.is_because(Reason::STOPPING)))
             }
             problem => Err(ClientError::Refused(problem)),
         }
+    }
+}
+
+impl ServerUrl {
+    pub(super) fn failed(&self, why: &dyn fmt::Display, is_stopping: bool) -> ClientError {
+        let through =
+            proxy::for_url(&self.0).map(|(_, shown)| format!(", through the proxy {shown}"));
+        let why = format!("{self}{}: {why}", through.unwrap_or_default());
+        ClientError::Unanswered { why, is_stopping }
+    }
+
+    fn is_foreign(&self, status: reqwest::StatusCode) -> ClientError {
+        self.failed(&format!("the reply ({status}) is not Leasehold's"), false)
     }
 }
 

@@ -119,11 +119,7 @@ pub enum Refusal {
     AlreadyDone(DoneMark),
     AttemptsSpent(Run),
     JobPaused(JobPause),
-    Recovering {
-        retry_after_ms: u64,
-        /// How many servers the recovery awaits.
-        awaited: u64,
-    },
+    Recovering(super::Pause),
     /// The token's lease was revoked, or its place in line was released.
     Lost,
     /// The token holds a lease on other terms: two callers share it.

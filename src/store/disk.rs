@@ -15,6 +15,11 @@ pub trait Disk: Send + Sync {
 
     fn write(&self, edit: &mut dyn FnMut(Swap) -> io::Result<()>) -> io::Result<()>;
 
+    /// A file with every row as of one moment, and with one more.
+    fn duplicate(&self, _extra: (&[u8], &[u8])) -> io::Result<std::fs::File> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     /// Whether what is left should be kept for endings.
     fn is_nearly_full(&self) -> bool;
 

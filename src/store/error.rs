@@ -1,6 +1,8 @@
 //! Why the store could not do something. The text is for whoever runs the server.
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
+
+use crate::domain::Pause;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
@@ -17,20 +19,11 @@ pub enum StoreError {
     /// The operation raised an error, as it does on a key that something else has written.
     #[error("the store's script failed: {0}")]
     Script(String),
-    #[error("Redis may have lost data, and what this request is about may yet be restored")]
+    #[error("Redis may have lost data, and what this request is about may yet be restored: {0}")]
     Paused(Pause),
     /// The operation did not run.
     #[error("this server has more work than its store can do in time")]
     Overloaded,
-}
-
-/// A recovery pause as callers are told of it.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Pause {
-    /// The longest that it can still last.
-    pub left: Duration,
-    /// How many servers are awaited.
-    pub awaited: usize,
 }
 
 /// What may pass by itself. A lone text is a Redis node's address.
@@ -76,6 +69,12 @@ pub enum Outage {
     Copying,
     #[error("the store is being migrated from an earlier release's format")]
     Migrating,
+    #[error("the servers in sync did not confirm the change in time")]
+    NotInSync,
+    #[error(
+        "the disk of this server's state folder {folder:?} has failed ({why}), so it counts as dead. Mend the disk, or start the server with another --state-dir"
+    )]
+    Disk { folder: PathBuf, why: String },
     #[error("this server is stopping")]
     Stopping,
     #[error("Redis does not keep a hash tag's keys together")]
@@ -158,7 +157,7 @@ pub enum Unfit {
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum NoRoom {
     #[error(
-        "this server remembers {0} leases and done marks, which is its --max-remembered: raise that, or wait for some to end"
+        "this server remembers {0} leases, done marks and runs, which is its --max-remembered: raise that, or wait for some to end"
     )]
     Count(usize),
     #[error("the disk of the state folder is full: free some space")]

@@ -92,9 +92,7 @@ impl Store {
         };
         let ran = match self.report(&claim.name, wanted, &acquire).await {
             Err(StoreError::Paused(pause)) => {
-                let (retry_after_ms, awaited) =
-                    (pause.left.as_millis() as u64, pause.awaited as u64);
-                return Ok(Tried::Refused(Refusal::Recovering { retry_after_ms, awaited }));
+                return Ok(Tried::Refused(Refusal::Recovering(pause)));
             }
             ran => ran?,
         };

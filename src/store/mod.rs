@@ -80,6 +80,11 @@ impl Store {
             server: recovery.server,
             id: format!("{:012x}", recovery.server),
             grace_ms: recovery.grace.as_millis() as u64,
+            min_pause_ms: protocol::nonzero(recovery.min_pause.as_millis() as u64),
+            force_after_ms: recovery.force_after.map(|after| after.as_millis() as u64),
+            alone: recovery.alone,
+            first_start: recovery.first_start
+                && copy.iter().flat_map(|(_, saved)| saved).all(|it| it.origin.is_none()),
             copies: copy.is_some(),
             notifies,
             monotonic: recovery.monotonic.clone(),
@@ -126,7 +131,10 @@ impl Store {
                 }
                 (self.wakes)(wake);
             }
-            Message::Wanted(name) => self.recovery.want(name),
+            Message::Wanted(name) => self.recovery.want(&name),
+            Message::Logged(segments) => {
+                segments.into_iter().for_each(|it| self.recovery.hear_segment(it))
+            }
             Message::Gossip(gossip) => self.recovery.hear(gossip),
         }
     }

@@ -102,9 +102,8 @@ impl Store {
                 confirmed => confirmed.map_err(StoreError::from),
             };
             if for_client {
-                if ran.owed.ticket.is_some() && confirmed.is_ok() {
-                    confirmed =
-                        Box::pin(recovery.make_safe(bucket, epoch, ran.owed, ran.replicas)).await;
+                if ran.owed.ticket.or(ran.owed.position).is_some() && confirmed.is_ok() {
+                    confirmed = Box::pin(recovery.make_safe(bucket, epoch, ran.owed)).await;
                 }
                 recovery.may_report(bucket, epoch, until).await?;
             }

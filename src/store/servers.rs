@@ -1,14 +1,18 @@
 //! How this server is, and which others there are.
 
-use futures_util::future::select_ok;
+use futures_util::future::{select_ok, try_join_all};
 use jiff::Timestamp;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::{
     Result, Store, StoreError,
-    error::{Outage, Pause},
-    protocol::{self as op, Keys, timing::PATIENCE},
+    error::Outage,
+    protocol::{
+        self as op, Keys, MAX_IN_SYNC,
+        timing::{CONFIRM_WITHIN, PATIENCE},
+    },
 };
+use crate::domain::{About, Pause};
 
 /// What `/readyz` tells of a store that answers.
 pub struct Health {
@@ -24,6 +28,7 @@ pub struct Member {
     pub host: String,
     pub version: String,
     pub seen_at: Timestamp,
+    pub in_sync: bool,
 }
 
 impl Store {
@@ -46,7 +51,9 @@ impl Store {
         for bucket in self.layout().buckets() {
             if let Err(
                 why @ (StoreError::Paused(_)
-                | StoreError::Outage(Outage::Copying | Outage::Unseen | Outage::Migrating)),
+                | StoreError::Outage(
+                    Outage::Copying | Outage::Unseen | Outage::Migrating | Outage::Disk { .. },
+                )),
             ) = self.recovery.introduced(bucket, until).await
             {
                 return Err(why);
@@ -59,6 +66,7 @@ impl Store {
     pub async fn health(&self) -> Result<Health> {
         let (backend, recovery) = (self.backend(), &self.recovery);
         recovery.measure();
+        recovery.check_disk()?;
         let mut buckets: Vec<_> =
             self.layout().buckets().map(|bucket| (backend.primary(bucket).ok(), bucket)).collect();
         buckets.sort_unstable();
@@ -67,7 +75,12 @@ impl Store {
         let mut warnings = backend.warnings();
         let full = recovery.check_room_for_lasting().await.or(recovery.no_room_for_short());
         warnings.extend(full.map(|why| why.to_string()));
-        Ok(Health { kind: backend.kind(), pause: recovery.pause(), warnings })
+        let pause = recovery.pause();
+        match pause.left.is_zero() {
+            true => warnings.extend(self.count_in_sync().await),
+            false => warnings.extend((!pause.missing.is_empty()).then(|| pause.to_string())),
+        }
+        Ok(Health { kind: backend.kind(), pause, warnings })
     }
 
     async fn probe(&self, bucket: usize) -> Result<()> {
@@ -76,13 +89,73 @@ impl Store {
         self.run(bucket, Keys::Bucket, &op::Probe {}, true).await?.confirmed
     }
 
+    /// Sets the gauges, and warns if fewer servers are in sync than could be.
+    async fn count_in_sync(&self) -> Option<String> {
+        self.recovery.copy.as_ref().filter(|_| self.backend().primary(0).is_ok())?;
+        let servers = timeout(CONFIRM_WITHIN, self.servers()).await.ok()?.ok()?;
+        let (count, most) =
+            (servers.iter().filter(|it| it.in_sync).count(), servers.len().min(MAX_IN_SYNC));
+        self.metrics.in_sync.set(count as i64);
+        self.metrics.could_be_in_sync.set(most as i64);
+        let out = servers.iter().filter(|server| !server.in_sync);
+        let out: Vec<_> =
+            out.map(|it| format!("{} on {}", it.id, it.host.escape_debug())).collect();
+        (count < most).then(|| {
+            format!(
+                "only {count} of {most} servers are in sync, so what lasts has fewer copies: check {}",
+                out.join(", ")
+            )
+        })
+    }
+
     /// The servers that a recovery would await.
     pub async fn servers(&self) -> Result<Vec<Member>> {
-        let member = |(id, about, seen_ms): (String, String, u64)| {
-            let (version, host) = about.split_once(' ').unwrap_or(("unknown", "unknown"));
-            let seen_at = Timestamp::from_millisecond(seen_ms as i64).unwrap_or_default();
-            Member { id, host: host.into(), version: version.into(), seen_at }
+        let mut listed = self.on_bucket(0, op::Servers {}).await?;
+        let all = listed.clone();
+        // A process that has died is not shown beside the one that has taken its place.
+        listed.retain(|(_, about, seen_ms, is_silent, in_sync)| {
+            let is_replaced = all.iter().any(|other| other.1 == *about && other.2 > *seen_ms);
+            !is_replaced || about.is_empty() || *in_sync && !is_silent
+        });
+        let member = |(process, about, seen_ms, _, in_sync): &(String, String, u64, bool, bool)| {
+            let About { id, version, host } = About::read(process, Some(about));
+            let is_a_clone = listed.iter().filter(|other| other.1.starts_with(&id)).count() > 1;
+            let seen_at = Timestamp::from_millisecond(*seen_ms as i64).unwrap_or_default();
+            Member {
+                id: if is_a_clone { process.clone() } else { id },
+                host,
+                version,
+                seen_at,
+                in_sync: *in_sync,
+            }
         };
-        Ok(self.on_bucket(0, op::Servers {}).await?.into_iter().map(member).collect())
+        let mut members: Vec<_> = listed.iter().map(member).collect();
+        members.sort_by(|a, b| (&a.host, &a.id).cmp(&(&b.host, &b.id)));
+        Ok(members)
+    }
+
+    #[cfg(test)]
+    pub fn pause(&self) -> Pause {
+        self.recovery.pause()
+    }
+
+    /// Fails if this server cannot tell, as when Redis is down.
+    pub async fn recovery(&self) -> Result<Pause> {
+        self.recovery.settle().await;
+        self.health().await.map(|health| health.pause)
+    }
+
+    /// Gives up on the servers that the recovery awaits, if there is one.
+    pub async fn force_recovery(&self) -> Result<()> {
+        let force = self.layout().buckets().map(|bucket| self.on_bucket(bucket, op::Force {}));
+        try_join_all(force).await.map(drop)
+    }
+
+    /// A state folder's file with all that has been reported. None if this server keeps nothing.
+    pub async fn backup(&self) -> Result<Option<std::fs::File>> {
+        let Some(copy) = &self.recovery.copy else { return Ok(None) };
+        self.recovery.settle().await;
+        try_join_all(self.layout().buckets().map(|bucket| self.recovery.has_all(bucket))).await?;
+        copy.backup().await.map(Some)
     }
 }

@@ -2,6 +2,7 @@
 
 mod disk;
 mod layers;
+mod model;
 mod promises;
 mod simulation;
 mod twins;

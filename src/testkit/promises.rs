@@ -225,6 +225,7 @@ impl World {
             recovery: RecoveryOptions {
                 grace: Duration::from_secs(1),
                 min_pause: Duration::ZERO,
+                force_after: None,
                 max_remembered: 1_000,
                 server: 1,
                 host: String::new(),
@@ -353,7 +354,7 @@ impl World {
         }
     }
 
-    /// Soon after the last end, every key of a name is gone, and the indexes and logs are empty.
+    /// Soon after the last end, every key of a name is gone, and the indexes are empty.
     async fn leaks_nothing(self) {
         let ends = self.told.iter().flat_map(|told| {
             let leases = told.leases.iter().map(|lease| lease.ends);
@@ -366,7 +367,7 @@ impl World {
         tokio::time::advance(Duration::from_millis(ends.fold(now, u64::max) - now + remembered))
             .await;
         tokio::time::sleep(Duration::from_secs(10)).await;
-        let always = ["}", ":3:roll", ":3:heartbeats"];
+        let always = ["}", ":3:roll", ":3:heartbeats", ":3:log", ":3:log-values", ":3:log-ends"];
         let left = self
             .twins
             .keys()

@@ -67,6 +67,9 @@ impl Twins {
             assert_eq!(narrowed(ours.rest), narrowed(theirs.rest));
         }
         assert_eq!(short.1, general.1);
+        general.1.published.clear();
+        let messages = short.1.published.drain(..).filter_map(|bytes| Message::decode(&bytes));
+        messages.for_each(&**self.messages.get().unwrap());
         Ok(results)
     }
 }

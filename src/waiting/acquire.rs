@@ -46,10 +46,7 @@ impl Service {
                 in_turn(turns, || self.store.acquire(&request.claim, last)).await.map(verdict),
                 no_wait,
             ) {
-                (
-                    Ok(Err(Refusal::Held { .. } | Refusal::Recovering { .. })),
-                    Some(Err(no_room)),
-                ) => {
+                (Ok(Err(Refusal::Held { .. } | Refusal::Recovering(_))), Some(Err(no_room))) => {
                     cleanup.armed = false;
                     Err(no_room)
                 }
@@ -96,7 +93,7 @@ impl Service {
                     (last.joined, patience) = (true, Patience::default());
                     self.next_look(after)
                 }
-                Ok(Tried::Refused(Refusal::Recovering { .. })) => WHILE_UNHEARD,
+                Ok(Tried::Refused(Refusal::Recovering(_))) => WHILE_UNHEARD,
                 Ok(tried) => return Ok(verdict(tried)),
                 Err(error) => patience.retry_after().filter(|_| last.joined).ok_or(error)?,
             };

@@ -7,6 +7,7 @@ mod jobs;
 mod pauses;
 mod problem;
 mod queries;
+mod recovery;
 mod renewals;
 mod replies;
 mod several;
@@ -19,6 +20,7 @@ pub use self::{
     pauses::*,
     problem::{Code, Problem, Reason},
     queries::*,
+    recovery::*,
     renewals::*,
     replies::*,
     several::*,

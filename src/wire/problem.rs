@@ -82,8 +82,8 @@ pub struct Problem {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub waiting: Option<u64>,
-    /// With `held`: until the blocking lease ends. With `recovering`: until grants resume at the
-    /// latest.
+    /// With `held`: until the blocking lease ends. With `recovering`: when to expect that grants
+    /// resume.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub retry_after_ms: Option<u64>,
@@ -128,6 +128,15 @@ impl Problem {
     /// `rule` completes a sentence that starts with the field's name.
     pub fn invalid(field: &str, rule: impl Display) -> Self {
         Self::new(Code::INVALID_REQUEST, format!("`{field}` {rule}."))
+    }
+
+    pub fn recovering(pause: &crate::domain::Pause, detail: String) -> Self {
+        let (retry_after_ms, awaited) = (pause.left.as_millis() as u64, pause.missing.len() as u64);
+        Self {
+            retry_after_ms: Some(retry_after_ms),
+            awaited: Some(awaited),
+            ..Self::new(Code::RECOVERING, detail)
+        }
     }
 
     pub fn lease_lost() -> Self {
@@ -189,15 +198,10 @@ impl From<Refusal> for Problem {
                 let detail = format!("This lock {}. Try again after that.", pause.describe());
                 Self { pause: Some(pause), ..Self::new(Code::PAUSED, detail) }
             }
-            Refusal::Recovering { retry_after_ms, awaited } => {
-                let servers = if awaited == 1 { "server is" } else { "servers are" };
-                let detail = format!(
-                    "Redis may have lost leases and {awaited} {servers} awaited, so new grants \
-                     pause for up to {retry_after_ms} ms more. Try again, or wait with `wait_ms`."
-                );
-                let (retry_after_ms, awaited) = (Some(retry_after_ms), Some(awaited));
-                Self { retry_after_ms, awaited, ..Self::new(Code::RECOVERING, detail) }
-            }
+            Refusal::Recovering(pause) => Self::recovering(
+                &pause,
+                format!("Redis may have lost leases: {pause}. Try again, or wait with `wait_ms`."),
+            ),
             Refusal::TooManyHolders => Self::new(
                 Code::OVERLOADED,
                 format!(

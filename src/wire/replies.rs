@@ -148,7 +148,7 @@ pub struct Readiness {
     /// Made at the store's first start. Servers that show different ones share no locks.
     #[schema(example = "9c41e07ab2d5")]
     pub store_id: Option<String>,
-    /// How much longer new grants pause because Redis may have lost leases.
+    /// Above 0 while new grants pause because Redis may have lost leases: when to expect the end.
     #[schema(example = 0)]
     pub recovering_ms: u64,
     /// How many servers that pause is waiting for.
@@ -166,11 +166,15 @@ pub struct ServerInfo {
     pub id: String,
     #[schema(example = "lock-1:7420")]
     pub host: String,
-    #[schema(example = "0.3.0")]
+    #[schema(example = "0.4.0")]
     pub version: String,
     /// Its last heartbeat. A running server sends one every second.
     #[schema(value_type = String, format = DateTime, example = "2026-12-25T03:00:00Z")]
     pub seen_at: Timestamp,
+    /// It confirms every lasting change before that is reported. Up to five servers do.
+    #[serde(default)]
+    #[schema(required)]
+    pub in_sync: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -72,13 +72,14 @@ async fn a_real_api_server_admits_it_and_its_container_serves() {
     fs::write(format!("{folder}/values.yaml"), VALUES.replace("ADDRESS", &redis.address()))
         .unwrap();
     let others = "--set redis.urlSecret=a,redis.caSecret=b,redis.clientCertSecret=c,auth.none=true,tls.secret=d";
+    let bare = helm(&format!("{others} --set state.enabled=false")).await.with(0).to_owned();
+    assert!(bare.contains("LEASEHOLD_FORCE_RECOVERY_AFTER") && !bare.contains("volumeClaim"));
+    fs::write(format!("{folder}/bare.yaml"), bare).unwrap();
+    let strictly = "-n locks --validate=strict --warnings-as-errors";
+    kubectl(&format!("apply {strictly} --dry-run=server -f {folder}/bare.yaml")).await.with(0);
     for values in [others, &format!("-f {folder}/values.yaml")] {
         fs::write(format!("{folder}/all.yaml"), helm(values).await.with(0)).unwrap();
-        kubectl(&format!(
-            "apply -n locks --validate=strict --warnings-as-errors -f {folder}/all.yaml"
-        ))
-        .await
-        .with(0);
+        kubectl(&format!("apply {strictly} -f {folder}/all.yaml")).await.with(0);
     }
     assert!(
         kubectl("get -n locks prometheusrules -o json")
@@ -127,7 +128,7 @@ async fn a_real_api_server_admits_it_and_its_container_serves() {
     }
     command.args(container["args"].as_array().unwrap().iter().map(text));
     let (mut server, api) = (Process::start(command), Api::new(&format!("http://[::1]:{port}")));
-    for probe in ["livenessProbe", "readinessProbe"] {
+    for probe in ["startupProbe", "livenessProbe", "readinessProbe"] {
         eventually(probe, async || {
             api.get(&text(&container[probe]["httpGet"]["path"])).await.status == 200
         })

@@ -9,6 +9,9 @@
 {{- $scheme := ternary "HTTPS" "HTTP" (hasKey $secrets "tls") }}
 {{- $service := printf "%s.%s" $name .Release.Namespace }}
 {{- $flags := dict "listen" "[::]:7420" "state-dir" "/var/lib/leasehold" "stop-delay" "5s" "log-format" "json" "min-replicas" .Values.redis.minReplicas "redis-url" .Values.redis.url }}
+{{- if not .Values.state.enabled }}
+{{- $_ := set $flags "force-recovery-after" .Values.state.forceRecoveryAfter }}
+{{- end }}
 {{- if .Values.auth.none }}
 {{- $_ := set $flags "no-auth" true }}
 {{- $_ = set $flags "allow-host" (printf "%s,%s.svc,%s.svc.cluster.local" $service $service $service) }}
@@ -71,6 +74,12 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: 7420}
+          # After a crash or an upgrade, a large copy is read whole before the server listens.
+          startupProbe:
+            httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 900
           readinessProbe:
             httpGet: {path: /readyz, port: http, scheme: {{ $scheme }}}
             periodSeconds: 2
@@ -95,6 +104,9 @@ spec:
         - name: {{ $folder }}
           secret: {secretName: {{ $secret.name | quote }}, defaultMode: 288}
         {{- end }}
+  {{- if not .Values.state.enabled }}
+        - {name: state, emptyDir: {}}
+  {{- else }}
   volumeClaimTemplates:
     - metadata: {name: state}
       spec:
@@ -104,3 +116,4 @@ spec:
         {{- end }}
         resources:
           requests: {storage: {{ .Values.state.size | quote }}}
+  {{- end }}

@@ -155,6 +155,11 @@ impl Key {
         self.covers(Role::Admin, prefix.start())
     }
 
+    /// To read everything that is stored.
+    pub fn permit_all(&self) -> Result<(), Problem> {
+        self.covers(Role::Admin, "")
+    }
+
     fn covers(&self, needed: Role, start: &str) -> Result<(), Problem> {
         self.has_role(needed)?;
         if self.prefixes.iter().any(|prefix| start.starts_with(prefix.start())) {

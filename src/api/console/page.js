@@ -71,7 +71,7 @@ async function loadHealth() {
     warnings = body.warnings;
     [look, text] = [warnings.length ? "warn" : "good", `Store answers: ${body.store}`];
     if (body.recovering_ms > 0) {
-      [look, text] = ["warn", `Recovering: new grants resume within ${duration(body.recovering_ms)}; servers awaited: ${body.awaited}`];
+      [look, text] = ["warn", `Recovering: new grants pause; servers awaited: ${body.awaited}`];
     }
   }
   byId("health").className = `badge ${look}`;

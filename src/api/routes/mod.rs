@@ -7,6 +7,7 @@ mod leases;
 mod once;
 mod pauses;
 mod probes;
+mod recovery;
 mod servers;
 mod several;
 mod status;
@@ -72,6 +73,9 @@ fn api() -> Vec<Route> {
         routes!(pauses::list_pauses),
         routes!(pauses::resume_prefix),
         routes!(servers::list_servers),
+        routes!(recovery::get_recovery),
+        routes!(recovery::force_recovery),
+        routes!(recovery::get_backup),
         routes!(servers::get_key),
         routes!(servers::test_notifications),
     ]

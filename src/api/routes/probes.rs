@@ -23,7 +23,7 @@ pub async fn healthz() -> &'static str {
 /// See that leases can be renewed and released
 ///
 /// A server stays ready during a recovery pause, because leases still renew and release. A new
-/// server is ready once the others know of it and it has its copy. It waits up to 4 s for that.
+/// server is ready once the others know of it and it is in sync. It waits up to 4 s for that.
 #[utoipa::path(
     get, path = "/readyz", operation_id = "readyz", tag = "server", security(()),
     responses(
@@ -41,7 +41,7 @@ pub async fn readyz(State(app): Shared) -> Answer<Readiness> {
     app.store.introduced().await.map_err(|error| not_ready(error.to_string()))?;
     let health = app.store.health().await.map_err(|error| not_ready(error.to_string()))?;
     let (recovering_ms, awaited) =
-        (health.pause.left.as_millis() as u64, health.pause.awaited as u64);
+        (health.pause.left.as_millis() as u64, health.pause.missing.len() as u64);
     let notifier = app.notifier.as_ref().and_then(|notifier| notifier.warning());
     Ok(Json(Readiness {
         store: health.kind.into(),

@@ -25,7 +25,13 @@ use crate::{
 pub async fn list_servers(State(app): Shared, Caller(key): Caller, uri: Uri) -> Answer<ServerList> {
     key.has_role(Role::Admin)?;
     query(&uri).expect(&[])?;
-    let info = |Member { id, host, version, seen_at }| ServerInfo { id, host, version, seen_at };
+    let info = |Member { id, host, version, seen_at, in_sync }| ServerInfo {
+        id,
+        host,
+        version,
+        seen_at,
+        in_sync,
+    };
     Ok(Json(ServerList { servers: app.store.servers().await?.into_iter().map(info).collect() }))
 }
 

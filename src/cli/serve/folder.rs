@@ -69,7 +69,7 @@ impl Folders {
             let folder = Folder::open(&options.folder)?;
             migrate_folder(&folder)?;
             let server = Server {
-                id: options.server,
+                name: options.server,
                 place: format!("{host} {}", folder.inode()?),
                 key_prefix: self.key_prefix.clone(),
                 on_redis: !options.alone,

@@ -98,6 +98,10 @@ pub struct StoreFlags {
     /// The shortest pause after a loss, even when every server is present
     #[arg(long, env = "LEASEHOLD_MIN_PAUSE", default_value = "0s", value_name = "D", value_parser = duration, help_heading = "Store")]
     min_pause: Duration,
+    /// Give up on the servers that a recovery awaits after this long, and lose what only they had.
+    /// It is for servers whose state folders do not outlive them. Default: never
+    #[arg(long, env = "LEASEHOLD_FORCE_RECOVERY_AFTER", value_name = "D", value_parser = duration, help_heading = "Store")]
+    force_recovery_after: Option<Duration>,
     /// Replicas that must confirm a grant, renewal or done mark before it is reported
     #[arg(
         long,
@@ -114,7 +118,7 @@ pub struct StoreFlags {
     #[arg(long, env = "LEASEHOLD_ALLOW_HIDDEN_FAILOVER", value_parser = BoolishValueParser::new(), help_heading = "Store")]
     allow_hidden_failover: bool,
 
-    /// Leases and done marks that this server remembers. Whatever would add more gets 429
+    /// Leases, done marks and runs that this server remembers. Whatever would add more gets 429
     #[arg(
         long,
         env = "LEASEHOLD_MAX_REMEMBERED",
@@ -144,6 +148,7 @@ impl StoreFlags {
         let mut recovery = RecoveryOptions {
             grace: if self.memory { Duration::ZERO } else { self.recovery_grace },
             min_pause: if redis.is_some() { self.min_pause } else { Duration::ZERO },
+            force_after: self.force_recovery_after,
             max_remembered: self.max_remembered,
             server: rand::random_range(1..1 << 48),
             host: format!("{}:{}", host.display(), listen.port()),
@@ -161,9 +166,7 @@ impl StoreFlags {
         } else {
             recovery.folder =
                 self.state_dir.clone().map_or_else(|| folders.default_for(listen), Ok)?;
-            let (copy, saved) = folders.open(&recovery, &host.to_string_lossy())?;
-            recovery.server = copy.server().id;
-            Some((copy, saved))
+            Some(folders.open(&recovery, &host.to_string_lossy())?)
         };
         let (layout, min_replicas) = (Layout::new(&self.key_prefix), self.min_replicas.into());
         let on_first_use = move || {

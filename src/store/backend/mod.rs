@@ -40,11 +40,6 @@ pub trait Backend: Send + Sync {
     /// The node's open connection, or a new one.
     fn connection(&self, node: NodeId) -> BoxFuture<'_, Result<Arc<dyn Connection>>>;
 
-    /// Whether a replica has confirmed all that the bucket's primary has written so far.
-    fn replicate(&self, _bucket: usize) -> BoxFuture<'_, bool> {
-        Box::pin(ready(false))
-    }
-
     /// The node's keys that match a pattern.
     fn scan(&self, _node: NodeId, _pattern: String) -> BoxFuture<'_, Result<Vec<String>>> {
         Box::pin(ready(Ok(Vec::new())))

@@ -16,13 +16,13 @@ use self::worker::Worker;
 use super::{
     backend::{Backend, NodeId},
     error::{Outage, Result},
-    protocol::{Change, Layout, Monotonic, Operation, Request},
+    protocol::{Epoch, Layout, Monotonic, Operation, Request},
 };
 
 /// Hears of every change that a reply tells of, in the order in which the operations ran.
 pub trait Observer: Sync {
     /// Fails if the reply must not be used.
-    fn note(&self, bucket: usize, epoch: u64, changes: &[u8]) -> Result<Owed>;
+    fn note(&self, bucket: usize, epoch: Epoch, changes: &[u8]) -> Result<Owed>;
 }
 
 /// What must be safe before a client hears a reply.
@@ -30,8 +30,8 @@ pub trait Observer: Sync {
 pub struct Owed {
     /// The write to disk that it waits for.
     pub ticket: Option<u64>,
-    /// What one more machine must have.
-    pub changes: Vec<Change>,
+    /// The position in the log that every server in sync must have.
+    pub position: Option<u64>,
 }
 
 /// How a request is to be treated.
@@ -53,9 +53,8 @@ pub enum Answer {
 
 pub struct Ran {
     reply: Vec<u8>,
-    /// Whether enough replicas hold everything that the operation saw or wrote, and how many do.
+    /// Whether enough replicas hold everything that the operation saw or wrote.
     pub confirmed: std::result::Result<(), Outage>,
-    pub replicas: usize,
     pub owed: Owed,
     /// It turned out to need more keys than it declared.
     pub widened: bool,
@@ -85,6 +84,10 @@ pub struct Sender {
     pub server: u64,
     pub id: String,
     pub grace_ms: u64,
+    pub min_pause_ms: Option<u64>,
+    pub force_after_ms: Option<u64>,
+    pub alone: bool,
+    pub first_start: bool,
     pub copies: bool,
     pub notifies: bool,
     pub monotonic: Monotonic,

@@ -126,7 +126,12 @@ impl<'a> Worker<'a> {
             }
         }
         let (layout, sender) = (&self.batcher.layout, &self.batcher.sender);
-        let header = Header {
+        let mut header = Header {
+            nonce: 0,
+            min_pause: sender.min_pause_ms,
+            force_after: sender.force_after_ms,
+            alone: sender.alone,
+            first_start: sender.first_start,
             process: connection.process(),
             server: sender.server,
             id: &sender.id,
@@ -137,6 +142,7 @@ impl<'a> Worker<'a> {
             confirm: replicas > 0,
         };
         let call = |group: &Vec<Pending>| {
+            header.nonce = fastrand::u64(1..1 << 48);
             let requests = group.iter().map(|pending| &pending.request);
             Call::new(layout, &header, sender.monotonic.now(), requests)
         };
@@ -227,7 +233,7 @@ impl<'a> Worker<'a> {
                     _ => Ok(()),
                 };
                 let (reply, widened) = (rest.into(), pending.widened);
-                Ok(Answer::Ran(Ran { reply, confirmed, replicas, owed, widened }))
+                Ok(Answer::Ran(Ran { reply, confirmed, owed, widened }))
             }
             (Some(Status::Paused), _) => Ok(Answer::Paused),
             (Some(Status::Unchecked), _) => Ok(Answer::Unchecked),

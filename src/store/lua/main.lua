@@ -1,14 +1,28 @@
 -- Runs a batch of operations, each atomically and in order. protocol/call.rs describes what it is
 -- sent, and the status that it gives each operation.
 local Bucket = require('lib/bucket')
+local Changes = require('lib/changes')
 local Clock = require('lib/clock')
 local Lock = require('lib/lock')
+local Log = require('lib/log')
 local Plain = require('lib/plain')
+local Wake = require('lib/wake')
 
 -- Entries that a batch may read or remove beyond its operations' fixed cost.
 local MAX_WORK = 250
 
+-- While Redis may lack lasting things, or have some that have ended, clients are told of none.
+local function must_wait(path, stage)
+  local is_of_a_lease = path == 'ops/renew' or path == 'ops/release'
+  return Rule.ChangeOnlyWhatIsWhole
+    and not (path == 'ops/merge' or path == 'ops/restore')
+    and not (stage == Stage.HasLeases and is_of_a_lease)
+end
+
 local function on_lock(path, bucket, name, args)
+  if bucket.stage > Stage.Whole and must_wait(path, bucket.stage) then
+    return Status.Paused
+  end
   local lock = bucket.key_count > Keys.LOG and Lock.open(bucket, name)
   if not lock then
     return Status.AllKeys
@@ -22,7 +36,7 @@ end
 
 -- An operation with no epoch checks the bucket for itself. One with no name is on the whole bucket.
 -- It gives a reply, or else a result that is packed already.
-local function run(batch, path, at, key_count, epoch, fence, offset, latest, name, args)
+local function run(batch, path, number, at, key_count, epoch, fence, offset, latest, name, args)
   local result = Rule.TakeShortcuts
     and Rule.ExpireByTheEarlier
     and Rule.StartByTheLater
@@ -47,6 +61,12 @@ local function run(batch, path, at, key_count, epoch, fence, offset, latest, nam
     reply = operation(path)(bucket, args)
   end
   Bucket.save(bucket)
+  if bucket.appended then
+    batch.segments[#batch.segments + 1] = Log.segment(bucket, number)
+  end
+  if bucket.owed then
+    Changes.tell_owed(bucket)
+  end
   return reply
 end
 
@@ -74,6 +94,7 @@ if batch.evicted > 0 then
 end
 
 local results = {}
+batch.segments = {}
 for i = 2, #ARGV do
   local ran, reply, result = true, Status.Deferred, nil
   batch.changes, batch.changed_bucket = '', false
@@ -83,9 +104,14 @@ for i = 2, #ARGV do
   if ran then
     results[i - 1] = result or cmsgpack.pack(batch.changes, reply)
   else
+    -- Whatever it has logged keeps its position.
+    pcall(Bucket.save, batch.bucket)
     local why = type(reply) == 'table' and reply.err or reply
     results[i - 1] = cmsgpack.pack(batch.changes, Status.Failed, why)
   end
+end
+if batch.segments[1] then
+  Wake.publish(batch.bucket, string.char(Hint.Logged) .. table.concat(batch.segments))
 end
 if batch.confirm then
   Bucket.touch(KEYS[1])

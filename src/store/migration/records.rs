@@ -1,7 +1,7 @@
 //! The records of formats 1 and 2. Those had every time by the store's clock, and showed it less
 //! the clock's offset. Format 3 has the times that users read by the wall clock.
 
-use crate::store::protocol::{Change, Kind};
+use crate::store::protocol::{Change, Dot, Kind};
 
 /// The first byte of the IDs of those marks that are not done marks.
 const TALLY: u8 = 1;
@@ -91,7 +91,7 @@ impl<'a> Rewrite<'a> {
 }
 
 /// `key` is a change's, and `offset` the earlier clock's. None if the record is cut short.
-pub fn convert(position: u64, key: &[u8], record: &[u8], offset: i64) -> Option<Change> {
+pub fn convert(dot: Dot, key: &[u8], record: &[u8], offset: i64) -> Option<Change> {
     let mut rewrite = Rewrite { old: record, new: Vec::new(), offset };
     let id = &key[key[1..].iter().position(|byte| *byte == 0)? + 2..];
     let (fence, ends) = match Kind::of_number(key[0])? {
@@ -99,6 +99,7 @@ pub fn convert(position: u64, key: &[u8], record: &[u8], offset: i64) -> Option<
         Kind::Mark => rewrite.mark(*id.first()?),
         Kind::Job => rewrite.job(),
         Kind::Run => rewrite.run(),
+        Kind::Member => None,
     }?;
-    Some(Change::new(position, key, (fence, ends, &[&rewrite.new, rewrite.old].concat())))
+    Some(Change::new(dot, key, (fence, ends, &[&rewrite.new, rewrite.old].concat())))
 }

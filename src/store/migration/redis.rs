@@ -14,7 +14,7 @@ use crate::{
         batch::{Answer, Batcher, Terms},
         error::{Outage, Result, Unfit},
         protocol::{
-            FORMAT, Keys, Operation, Request, Stamp,
+            Dot, Epoch, FORMAT, Keys, Operation, Request, Stamp,
             migration::{
                 Begin, Begun, Carry, Discard, Export, Finish, Import, MIGRATING, OLD_KEYS, PAGE,
                 ReadFormat,
@@ -40,7 +40,9 @@ impl Migration {
     /// Call it before any bucket is used. If Redis is away, the buckets' readings find the format.
     pub async fn at_start(&self, batcher: &Batcher) -> Result<()> {
         let read = async |bucket| {
-            Draft { batcher, bucket, epoch: 0, offset: 0 }.run(Keys::Bucket, ReadFormat {}).await
+            Draft { batcher, bucket, epoch: 0, offset: 0, origin: Epoch(0) }
+                .run(Keys::Bucket, ReadFormat {})
+                .await
         };
         let formats = join_all(batcher.layout.buckets().map(read)).await.into_iter().flatten();
         match formats.filter(|format| ![0, 3].contains(format)).max() {
@@ -59,7 +61,13 @@ impl Migration {
         let mut nodes = BTreeMap::<_, Vec<_>>::new();
         for bucket in batcher.layout.buckets() {
             if let Ok(node) = batcher.backend.primary(bucket) {
-                nodes.entry(node).or_default().push(Draft { batcher, bucket, epoch: 0, offset: 0 });
+                nodes.entry(node).or_default().push(Draft {
+                    batcher,
+                    bucket,
+                    epoch: 0,
+                    offset: 0,
+                    origin: Epoch(0),
+                });
             }
         }
         if *runs == 1 {
@@ -92,6 +100,8 @@ struct Draft<'a> {
     bucket: usize,
     epoch: u64,
     offset: i64,
+    /// The store's ID, which is the epoch in the dots of what is migrated.
+    origin: Epoch,
 }
 
 impl Draft<'_> {
@@ -127,9 +137,8 @@ impl Draft<'_> {
     }
 
     async fn begin(self) -> Result<Option<Self>> {
-        let nonce = fastrand::u64(1..1 << 48);
-        Ok(match self.run(self.keys(None, false), Begin { nonce }).await? {
-            Begun::Draft(epoch, offset) => Some(Self { epoch, offset, ..self }),
+        Ok(match self.run(self.keys(None, false), Begin {}).await? {
+            Begun::Draft(epoch, offset, origin) => Some(Self { epoch, offset, origin, ..self }),
             Begun::Nothing => None,
         })
     }
@@ -191,7 +200,12 @@ impl Draft<'_> {
         let mut changes = Vec::new();
         for (kind, id, position, record) in &things {
             let key = [&[*kind], name.as_str().as_bytes(), &[0], id].concat();
-            match convert(*position, &key, record, self.offset) {
+            match convert(
+                Dot { epoch: self.origin, position: *position },
+                &key,
+                record,
+                self.offset,
+            ) {
                 Some(change) => changes.push(change),
                 None => tracing::error!(lock = name.as_str(), "a damaged record was not migrated"),
             }

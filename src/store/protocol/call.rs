@@ -1,6 +1,6 @@
 //! What `main.lua` is sent, and what it answers for each request.
 
-use super::{Arg, Count, Keys, Layout, Operation, Tick, Urgency, table, words};
+use super::{Arg, Count, Epoch, Keys, Layout, Operation, Tick, Urgency, table, words};
 
 table!(
     /// What a call's requests share.
@@ -10,7 +10,15 @@ table!(
         server: u64,
         /// The same as text.
         id: &'a str,
+        /// Random. It tags what the call logs, and names an epoch that it begins.
+        nonce: u64,
         grace: u64,
+        min_pause: Option<u64>,
+        force_after: Option<u64>,
+        /// No other server can use this store.
+        alone: bool,
+        /// An empty Redis may be taken for a new one.
+        first_start: bool,
         /// This server's wall clock.
         host_time: i64,
         /// Servers keep copies, so what lasts goes into the log.
@@ -26,7 +34,7 @@ table!(
 #[derive(Debug, Clone, Copy)]
 pub struct Stamp {
     /// None for an operation that checks the bucket for itself.
-    pub epoch: Option<u64>,
+    pub epoch: Option<Epoch>,
     /// The highest that the server has seen. A bucket whose own is lower has lost writes.
     pub fence: u64,
     /// Of the store's clock. If it has been set since, the count may be wrong.
@@ -84,6 +92,7 @@ impl Call {
             });
             args.push(|out| {
                 request.path.write(out);
+                (request.bucket as u64).write(out);
                 (before as u64 + 1).write(out);
                 ((keys.len() - before) as u64).write(out);
                 request.stamp.epoch.write(out);

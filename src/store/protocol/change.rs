@@ -3,11 +3,10 @@
 
 use std::sync::Arc;
 
-use super::{Arg, words};
+use super::{Arg, Dot, Epoch, words};
 use crate::domain::Name;
 
 words! {
-    /// Things are restored in this order.
     Kind {
         Lease,
         /// A minimum hold is a thing of its own, which begins as its lease ends.
@@ -17,36 +16,45 @@ words! {
         Job,
         /// One of a job's earlier runs.
         Run,
+        /// A server has joined the set that is in sync.
+        Member,
     }
 }
 
 words! {
     /// How far a change must get.
     Reach {
-        /// This server's memory. Its position is only the bucket's counter when it was made.
+        /// This server's memory. It has no dot: its position is the bucket's last fence.
         Journal,
         /// Every server's copy, in time.
         Log,
-        /// The same, and it is not reported before it is on disk and on one more machine.
+        /// The same, and it is not reported before it is on the disk of every server in sync.
         Disk,
     }
 }
 
-/// Its reach (1) and position (8), then a key and a value, each after its length (2). The key is
-/// the kind (1), the lock's name, a zero and an ID. The value is whether it has ended (1), a
+/// Its reach (1), then a key and a value, each after its length (2). The key is the kind (1), the
+/// lock's name, a zero and an ID. The value is two flags (1), its epoch (6) and position (8), a
 /// fence (8), when it ends (6), and its record.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Change(Arc<[u8]>);
 
-const KEY: usize = 11;
-const RECORD: usize = 15;
+const KEY: usize = 3;
+const ENDS: usize = 23;
+const RECORD: usize = 29;
+const HAS_ENDED: u8 = 1;
+const SHADOWS: u8 = 2;
 
 fn length_at(bytes: &[u8], at: usize) -> Option<usize> {
     Some(u16::from_be_bytes(*bytes.get(at..)?.first_chunk()?).into())
 }
 
-fn double(bytes: &[u8]) -> u64 {
-    f64::from_be_bytes(*bytes.first_chunk().expect("`take` checked the length")) as u64
+pub fn double(bytes: &[u8]) -> u64 {
+    f64::from_be_bytes(*bytes.first_chunk().expect("the caller has checked the length")) as u64
+}
+
+pub fn six_bytes(bytes: &[u8]) -> u64 {
+    bytes[..6].iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
 }
 
 impl Change {
@@ -58,16 +66,17 @@ impl Change {
         Some(Self(bytes.split_off(..value_at + length)?.into()))
     }
 
-    /// Something lasting that is there. `value` is its fence, its end and its record.
-    pub fn new(position: u64, key: &[u8], (fence, ends, record): (u64, u64, &[u8])) -> Self {
+    /// Something that is there, with its fence, its end and its record.
+    pub fn new(dot: Dot, key: &[u8], (fence, ends, record): (u64, u64, &[u8])) -> Self {
         let length = |length: usize| (length as u16).to_be_bytes();
         let parts: [&[u8]; _] = [
             &[Reach::Log as u8],
-            &(position as f64).to_be_bytes(),
             &length(key.len()),
             key,
             &length(RECORD + record.len()),
             &[0],
+            &dot.epoch.0.to_be_bytes()[2..],
+            &(dot.position as f64).to_be_bytes(),
             &(fence as f64).to_be_bytes(),
             &ends.to_be_bytes()[2..],
             record,
@@ -96,51 +105,52 @@ impl Change {
         Reach::of_number(self.0[0]).expect("`take` checked it")
     }
 
-    pub fn position(&self) -> u64 {
-        double(&self.0[1..])
-    }
-
     pub fn key(&self) -> &[u8] {
         &self.0[KEY..KEY + usize::from(u16::from_be_bytes([self.0[KEY - 2], self.0[KEY - 1]]))]
     }
 
-    fn value_at(&self) -> usize {
-        KEY + self.key().len() + 2
+    fn value(&self) -> &[u8] {
+        &self.0[KEY + self.key().len() + 2..]
     }
 
     pub fn kind(&self) -> Kind {
         Kind::of_number(self.0[KEY]).expect("`take` checked it")
     }
 
-    pub fn is_lease(&self) -> bool {
-        matches!(self.kind(), Kind::Lease | Kind::Hold)
-    }
-
-    /// A done mark, or a tally of attempts, whose ID starts with the byte 1.
-    pub fn is_of_an_occasion(&self) -> bool {
-        self.kind() == Kind::Mark && matches!(self.key()[self.name().len() + 2], 1 | b' '..)
-    }
-
     pub fn name(&self) -> &[u8] {
         self.key()[1..].split(|byte| *byte == 0).next().unwrap_or_default()
     }
 
+    /// The server that a `Kind::Member` is about.
+    pub fn member(&self) -> Option<&str> {
+        let id = self.key().get(3..self.key().len().checked_sub(8)?)?;
+        str::from_utf8(id).ok().filter(|_| self.kind() == Kind::Member)
+    }
+
     pub fn has_ended(&self) -> bool {
-        self.0[self.value_at()] == 1
+        self.value()[0] & HAS_ENDED > 0
+    }
+
+    /// A copy keeps an ending only if a vector might not show it.
+    pub fn is_kept(&self) -> bool {
+        self.value()[0] & (HAS_ENDED | SHADOWS) != HAS_ENDED
+    }
+
+    pub fn dot(&self) -> Dot {
+        Dot { epoch: Epoch(six_bytes(&self.value()[1..])), position: double(&self.value()[7..]) }
     }
 
     pub fn fence(&self) -> u64 {
-        double(&self.0[self.value_at() + 1..])
+        double(&self.value()[15..])
     }
 
     /// When the thing ends, or would have, by the store's clock.
     pub fn ends(&self) -> u64 {
-        let at = self.value_at() + 9;
-        self.0[at..at + 6].iter().fold(0, |time, byte| time << 8 | u64::from(*byte))
+        six_bytes(&self.value()[ENDS..])
     }
 
     pub fn record(&self) -> &[u8] {
-        &self.0[self.value_at() + RECORD..]
+        &self.value()[RECORD..]
     }
 
     /// The same change by a clock that is so far ahead. `lib/shift.lua` moves its other times.
@@ -148,18 +158,9 @@ impl Change {
         if by == 0 {
             return self.clone();
         }
-        let (mut bytes, at) = (self.0.to_vec(), self.value_at() + 9);
+        let (mut bytes, at) = (self.0.to_vec(), self.0.len() - self.value().len() + ENDS);
         bytes[at..at + 6]
             .copy_from_slice(&self.ends().saturating_add_signed(by).to_be_bytes()[2..]);
-        Self(bytes.into())
-    }
-
-    /// The ending of this thing, at a position.
-    pub fn ending(&self, position: u64) -> Self {
-        let at = self.value_at();
-        let mut bytes = self.0[..at + RECORD].to_vec();
-        bytes[1..9].copy_from_slice(&(position as f64).to_be_bytes());
-        bytes[at - 2..=at].copy_from_slice(&[0, RECORD as u8, 1]);
         Self(bytes.into())
     }
 }

@@ -18,9 +18,9 @@ pub const KEYS: [(&str, &str); 26] = [
     ("LOG", ":log"),
     ("LOG_VALUES", ":log-values"),
     ("LOG_ENDS", ":log-ends"),
+    ("MEMBERS", ":roll"),
     ("JOB_COUNTS", ":jobs-count"),
     ("HEARTBEATS", ":heartbeats"),
-    ("MEMBERS", ":roll"),
     ("JOBS", ":jobs"),
     ("JOBS_CHANGE", ":jobs-change"),
     ("JOBS_DUE", ":jobs-due"),
@@ -42,7 +42,7 @@ const RECORD: usize = 3;
 /// In every key but a bucket's record, so that a migration can write beside what it reads.
 pub const FORMAT: &str = ":3";
 pub const SHORTCUT: usize = 5;
-pub const PLAIN: usize = 8;
+pub const PLAIN: usize = 9;
 pub const OF_BUCKET: usize = 14;
 
 /// Each bucket's hash tag is the smallest number whose Cluster slot lies in the bucket's own

@@ -3,21 +3,54 @@
 use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
-use super::words;
+use super::{Change, Dot, Epoch, double, six_bytes, words};
 use crate::domain::{Name, OnceId, TokenId};
 
 words! {
     /// A message's first byte.
-    Hint { Gossip, Turn, Finished, HoldersChanged, Paused, Wanted, Triggered, PrefixPaused }
+    Hint { Gossip, Turn, Finished, HoldersChanged, Paused, Wanted, Triggered, PrefixPaused, Logged }
 }
 
 pub enum Message {
     Wake(Wake),
-    /// A request waits for something of this lock to be restored.
+    /// A request waits for this lock's bucket to be merged.
     Wanted(Name),
     Gossip(Gossip),
+    Logged(Vec<Segment>),
+}
+
+/// A place in a bucket's log: a position, and the random tag that it was given.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Cursor {
+    pub position: u64,
+    pub tag: u64,
+}
+
+/// What one operation added to a bucket's log. A position with no change in it is a barrier.
+#[derive(Debug, Clone)]
+pub struct Segment {
+    pub bucket: usize,
+    pub epoch: Epoch,
+    pub from: Cursor,
+    pub to: Cursor,
+    /// Of the clock by which the changes end.
+    pub offset: i64,
+    pub changes: Vec<Change>,
+}
+
+impl Segment {
+    /// Takes one from the front, as `lib/log.lua` packs it.
+    fn take(bytes: &mut &[u8]) -> Option<Self> {
+        let head = bytes.split_off(..47)?;
+        let cursor =
+            |at: usize| Cursor { position: double(&head[at..]), tag: six_bytes(&head[at + 8..]) };
+        let length = u32::from_be_bytes(*head.last_chunk()?) as usize;
+        let changes = Change::read_all(bytes.split_off(..length)?).collect();
+        let (bucket, epoch) = (head[0].into(), Epoch(six_bytes(&head[1..])));
+        let offset = f64::from_be_bytes(*head[35..].first_chunk()?) as i64;
+        Some(Self { bucket, epoch, from: cursor(7), to: cursor(21), offset, changes })
+    }
 }
 
 /// A hint for sleeping requests that trying again is worthwhile.
@@ -62,21 +95,11 @@ pub enum Wake {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Gossip {
     /// Something has changed, so the next heartbeats should not wait.
-    Look {
-        from: u64,
-    },
-    /// Changes to keep, for one server or for all: each time a ticket, a bucket, its epoch and
-    /// its clock's offset.
-    Keep {
-        from: u64,
-        to: Option<u64>,
-        parcels: Vec<(u64, usize, u64, i64, ByteBuf)>,
-    },
-    Kept {
-        from: u64,
-        to: u64,
-        tickets: Vec<u64>,
-    },
+    Look { from: u64 },
+    /// How far its disk has the log, in some buckets.
+    Synced { from: String, buckets: Vec<(usize, Dot)> },
+    /// A reply waits for the servers in sync, and has not heard from all.
+    Ask { bucket: usize },
 }
 
 pub type WakeSink = Arc<dyn Fn(Wake) + Send + Sync>;
@@ -103,6 +126,9 @@ impl Message {
         let hint = Hint::of_number(*hint)?;
         if hint == Hint::Gossip {
             return rmp_serde::from_slice(rest).ok().map(Self::Gossip);
+        } else if hint == Hint::Logged {
+            let mut rest = rest;
+            return Some(Self::Logged(std::iter::from_fn(|| Segment::take(&mut rest)).collect()));
         } else if hint == Hint::PrefixPaused {
             return Some(Self::Wake(Wake::PrefixPaused {
                 start: str::from_utf8(rest).ok()?.into(),
@@ -120,7 +146,9 @@ impl Message {
             Hint::HoldersChanged => Wake::HoldersChanged { name },
             Hint::Paused => Wake::Paused { name },
             Hint::Triggered => Wake::Triggered { name },
-            Hint::Wanted | Hint::Gossip | Hint::PrefixPaused => return Some(Self::Wanted(name)),
+            Hint::Wanted | Hint::Gossip | Hint::PrefixPaused | Hint::Logged => {
+                return Some(Self::Wanted(name));
+            }
         }))
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_bytes::ByteBuf;
 
-use super::{Change, Done, operations, replies};
+use super::{Change, Done, Epoch, operations, replies};
 
 /// Stands in front of a bucket's earlier record while it is migrated. Every release refuses it.
 pub const MIGRATING: u8 = 0x83;
@@ -34,7 +34,7 @@ pub const OLD_KEYS: [(&str, &str); 17] = [
 operations! {
     "migration/format", Ordinary, Server, ReadFormat {} -> u8;
 
-    "migration/begin", Ordinary, Server, Begin { nonce: u64 } -> Begun;
+    "migration/begin", Ordinary, Server, Begin {} -> Begun;
 
     /// `part` is a position in `OLD_KEYS`.
     "migration/export", Ordinary, Server, Export<'a> { name: &'a str, part: u64, from: u64 }
@@ -51,8 +51,8 @@ operations! {
 
 replies! {
     enum Begun {
-        /// With the draft's epoch, and the offset of the earlier clock.
-        Draft(u64, i64),
+        /// With the draft's epoch, the offset of the earlier clock, and the store's ID.
+        Draft(u64, i64, Epoch),
         /// The bucket is in no earlier format.
         Nothing,
     }

@@ -16,6 +16,7 @@ mod recovery;
 mod rule;
 pub mod script;
 pub mod timing;
+mod vector;
 
 use serde::de::DeserializeOwned;
 
@@ -37,11 +38,12 @@ pub use self::{
     message::*,
     pauses::{Gated, PausePrefix, PausedPrefixes},
     recovery::{
-        Adopt, Adopted, Beat, Cause, CheckIn, CheckedIn, Heartbeat, Leave, Listed, LogPage,
-        MAX_SERVERS, Paused, Publish, Pulse, ReadClock, ReadLog, Reading, Restore, Restored,
-        Servers, Timed,
+        Adopt, Adopted, Beat, Cause, CheckIn, CheckedIn, DropServers, Force, Heartbeat, Join,
+        Leave, Listed, LogPage, Logged, MAX_IN_SYNC, MAX_SERVERS, Merge, MergeTurn, Merged, Paused,
+        Publish, Pulse, ReadClock, ReadLog, Reading, Restore, Servers, Timed, Turn,
     },
     rule::Rule,
+    vector::{Dot, Epoch, Vector},
 };
 
 /// A struct of named arguments for one file in `lua/ops`.

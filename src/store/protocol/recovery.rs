@@ -6,10 +6,24 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_bytes::ByteBuf;
 
-use super::{Change, Done, Survey, operations, replies};
+use super::{Change, Done, Epoch, Survey, Vector, operations, replies, words};
 
 /// Each adds its heartbeats to Redis's idle load.
 pub const MAX_SERVERS: usize = 128;
+/// Each confirms every lasting change.
+pub const MAX_IN_SYNC: usize = 5;
+
+words! {
+    /// How far a bucket is from serving.
+    Stage {
+        Serving,
+        /// Redis has everything lasting. Some short leases may still be missing.
+        Whole,
+        /// It has every lasting lease, so holders can renew.
+        HasLeases,
+        Lacking,
+    }
+}
 
 operations! {
     "read_clock", Urgent, Server, ReadClock {
@@ -26,64 +40,73 @@ operations! {
     "heartbeat", Urgent, Server, Heartbeat {
         /// Of the list of members, as the server last read it.
         version: u64,
-        /// When it last had the whole log.
-        caught_up_at: u64,
+        /// The agreed time at its last heartbeat.
+        heard_at: u64,
     } -> Pulse;
 
     "check_in", Urgent, Server, CheckIn<'a> {
         version: u64,
-        caught_up_at: u64,
         /// The one that the server is in, or 0.
-        epoch: u64,
-        /// Names the epoch that this call may begin, and the store if that is new.
-        nonce: u64,
-        /// The highest fence that it has seen, and what no earlier one can have passed.
+        epoch: Epoch,
+        /// The highest fence that it has seen.
         high: u64,
-        ceiling: u64,
-        /// The store that its copy is of, and the last recovery that the copy has followed.
+        has_crashed: bool,
+        /// The log has other entries than it has read at the same positions.
+        has_diverged: bool,
+        /// The store that its copy is of, when that was begun, and when the copy last ran on it.
         origin: Option<u64>,
-        lineage: u64,
-        /// How far its copy has read the log, and since where it knows every ending.
-        position: u64,
-        floor: u64,
-        /// The members that it remembers. It last knew of no others at this fence and this time.
+        born: u64,
+        ran_at: u64,
+        /// Its copy's vector, until it is in some bucket's epoch.
+        seen: Option<&'a Vector>,
+        /// The members that it remembers. It last knew of no others at this fence and this time,
+        /// which is so long ago.
         names: &'a str,
         names_at: u64,
         heard_at: u64,
-        /// How long ago that was.
         away: u64,
-        /// It may report, as far as it knows.
+        /// It may report, as far as it knows, and it has served since it started.
         is_member: bool,
-        /// It has served since it started, so it has kept time by its own clock.
         is_senior: bool,
-        /// It is in some bucket's epoch, so another store does not turn it away.
-        is_running: bool,
-        /// As a newcomer: it has waited its longest, and replicas have its name.
+        /// As a newcomer: it has waited its longest, replicas have its name, and the member that
+        /// last ran on its folder.
         has_waited: bool,
         is_confirmed: bool,
-        /// No other server can use this store.
-        alone: bool,
-        first_start: bool,
-        min_pause: u64,
-        /// How long the short leases that it has forgotten may last.
+        former: Option<&'a str>,
+        /// On the embedded store: how long the short leases from before a crash may last.
         forgotten_for: Option<u64>,
-        /// What it has done in this epoch. `donated` is the term in which it was the donor.
-        donated: Option<u64>,
+        /// It has restored its journal and merged its copy, in this epoch.
         restored: bool,
-        /// Its version and host.
+        /// Its folder's name, its version and its host.
         about: Option<&'a str>,
     } -> CheckedIn;
 
-    "restore", Ordinary, Server, Restore<'a> {
-        /// Of one lock.
-        changes: &'a [Change],
-        /// The donor's.
-        term: Option<u64>,
-        /// The pause has ended without this server.
-        is_late: bool,
-    } -> Vec<Restored>;
+    /// Short leases of one lock, or their endings.
+    "restore", Ordinary, Server, Restore<'a> { changes: &'a [Change] } -> Vec<Merged>;
 
-    "read_log", Ordinary, Server, ReadLog { after: u64, as_donor: bool } -> LogPage;
+    "merge_turn", Urgent, Server, MergeTurn<'a> {
+        /// None to begin.
+        term: Option<u64>,
+        /// Not only the leases are in.
+        is_last: bool,
+        /// The copy's vector and its `Kind::Member` entries, when the merge began.
+        seen: &'a Vector,
+        members: &'a [Change],
+        /// The processes that ran on its folder before.
+        formers: &'a str,
+    } -> Turn;
+
+    /// Of one lock. Replies for `gone`, and then for `changes`.
+    "merge", Ordinary, Server, Merge<'a> { term: u64, gone: &'a [Change], changes: &'a [Change] } -> Vec<Merged>;
+
+    /// With no position, it reads from the start of this epoch.
+    "read_log", Ordinary, Server, ReadLog { after: Option<u64>, tag: Option<u64>, with_records: bool } -> Logged;
+
+    "join", Urgent, Server, Join<'a> { about: &'a str, formers: &'a str } -> Done;
+
+    "drop", Urgent, Server, DropServers<'a> { ids: &'a str } -> Done;
+
+    "force", Urgent, Server, Force {} -> Done;
 
     "adopt", Ordinary, Server, Adopt { from: u64 } -> Adopted;
 
@@ -92,8 +115,9 @@ operations! {
 
     "publish", Urgent, Server, Publish<'a> { message: &'a [u8] } -> Done;
 
-    /// Replies with each member's ID, its version and host, and its last heartbeat.
-    "servers", Ordinary, Server, Servers {} -> Vec<(String, String, u64)>;
+    /// Replies with each member's ID, what it says of itself, its last heartbeat, and whether it
+    /// is silent and whether in sync.
+    "servers", Ordinary, Server, Servers {} -> Vec<(String, String, u64, bool, bool)>;
 }
 
 replies! {
@@ -121,15 +145,29 @@ replies! {
     #[derive(Clone, Copy, PartialEq)]
     enum Cause { Empty, Moved, Replaced, Evicted }
 
+    /// What became of one thing.
     #[derive(PartialEq)]
-    enum Restored {
-        #[expect(clippy::enum_variant_names, reason = "no other word says it")]
-        Restored,
+    enum Merged {
+        Added,
+        Removed,
         Unchanged,
+        /// A later version is there.
+        Beaten,
         /// The lock had been granted again before the lease came.
         Conflict,
-        /// It is not this server's turn.
-        NotYet,
+    }
+
+    enum Turn {
+        /// With its term, and Redis's vector.
+        Yours(u64, Vector),
+        Taken,
+        Done,
+    }
+
+    enum Logged {
+        Page(LogPage),
+        /// The position that the caller has read has another tag.
+        Diverged,
     }
 
     /// Where to go on.
@@ -151,8 +189,9 @@ pub struct Beat {
     /// The time that has surely come.
     pub agreed: u64,
     pub fence: u64,
-    pub log_last: u64,
-    pub floor: u64,
+    /// The end of the log.
+    pub position: u64,
+    pub tag: u64,
     /// Their record, or nothing.
     pub job_counts: ByteBuf,
     /// For the one server whose turn it is.
@@ -163,13 +202,14 @@ pub struct Beat {
 #[derive(Debug, Deserialize)]
 pub struct Listed {
     pub beat: Beat,
-    pub epoch: u64,
+    pub epoch: Epoch,
+    /// This call began it.
+    pub has_begun: bool,
     pub origin: u64,
-    /// The position at which the last recovery ended, the same for the one before it, and how far
-    /// the copy had read that the last one restored.
-    pub completed: u64,
-    pub previous: u64,
-    pub recovered: u64,
+    pub born: u64,
+    /// The servers in sync, and the position that they must all have before anything is reported.
+    pub in_sync: String,
+    pub barrier: u64,
     pub version: u64,
     pub members: String,
     #[serde(default)]
@@ -192,22 +232,29 @@ pub struct Paused {
     pub brief: bool,
     /// The list of members is known to be whole.
     pub witnessed: bool,
-    /// Redis has every change from before this position, and all that is logged up to `complete`.
+    /// Redis has every change that was made in this epoch before this fence.
+    pub follows: Epoch,
     pub survived: u64,
-    pub complete: u64,
     /// Redis had nothing of the bucket.
     pub empty: bool,
-    pub has_donor: bool,
-    /// If this server is the donor.
-    pub term: Option<u64>,
+    /// Redis has everything lasting.
+    pub is_whole: bool,
+    /// Servers that were in sync are missing, and none that has come can stand in for them.
+    pub needs_operator: bool,
+    /// What each missing server said of itself.
+    #[serde(default)]
+    pub about: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Deserialize)]
 pub struct LogPage {
     pub changes: ByteBuf,
-    pub reached: u64,
-    pub has_more: bool,
-    pub fence: u64,
-    pub floor: u64,
-    pub now: u64,
+    /// Where to go on, unless this is the log's end.
+    pub next: Option<u64>,
+    /// Redis's vector for the earlier epochs, and the end of this one's log.
+    pub seen: Vector,
+    pub position: u64,
+    pub tag: u64,
+    /// Some entries after the position that was asked for have been trimmed.
+    pub has_gap: bool,
 }

@@ -53,18 +53,22 @@ words! {
         HandOver,
         /// Servers restore their short leases.
         RestoreTheJournal,
-        /// The donor's copy decides what is absent, too.
-        RestoreAbsences,
-        /// Something lasting is reported only once it is on disk.
-        SyncBeforeReporting,
-        /// And on one more machine.
-        ShareBeforeReporting,
-        /// Which confirms it only once it is on its own disk.
+        /// A merge drops what the copy has seen end.
+        DropWhatHasEnded,
+        /// Something lasting is reported only when every server in sync has confirmed it.
+        WaitForAllInSync,
+        /// Which it does only once that is on its own disk.
         SyncBeforeConfirming,
+        /// A server that was in sync is awaited, unless another stands in for it.
+        WaitForTheMissing,
+        /// Only a server that was surely in sync at the loss stands in.
+        StandInOnlyIfSure,
+        /// Clients are told of nothing lasting until Redis has all of it.
+        ChangeOnlyWhatIsWhole,
+        /// A server is dropped only after the witnesses have named the primary afresh.
+        DropNeedsAWitness,
         /// A fence far above the one on disk is not reported.
         SyncAFenceThatJumps,
-        /// Every server copies the log.
-        FollowTheLog,
         /// An ending that another server may need goes into the log.
         LogEndings,
         /// What the log says has ended is not restored.

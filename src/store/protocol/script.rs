@@ -24,7 +24,7 @@ macro_rules! libraries {
 const LIBRARIES: &[Module] = libraries![
     plain bucket clock lease ends pause_index changes lock holders pauses number line expiring_set wake log
     heartbeat members survey view marks run job job_index occasions runs history hosts triggers
-    alerts epoch recovery restore shift earlier
+    alerts vector in_sync epoch recovery merge shift earlier
 ];
 
 pub fn modules() -> impl Iterator<Item = &'static Module> + Clone {
@@ -61,6 +61,8 @@ impl Constants {
         all.add("Reserved", reserved.map(|(name, text)| (name, format!("'{text}'"))));
         all.add("Kind", Kind::ALL.iter().map(|(name, kind)| (*name, *kind as u8)));
         all.add("Reach", Reach::ALL.iter().map(|(name, reach)| (*name, *reach as u8)));
+        all.add("Stage", recovery::Stage::ALL.iter().map(|(name, stage)| (*name, *stage as u8)));
+        all.add("Limit", [("IN_SYNC", recovery::MAX_IN_SYNC)]);
         all.add("Hint", Hint::ALL.iter().map(|(name, hint)| (*name, *hint as u8)));
         all.add("Status", Status::ALL.iter().map(|(name, _)| (*name, format!("'!{name}'"))));
         all.add("Rule", Rule::ALL.iter().map(|(name, rule)| (*name, Some(*rule) != switched_off)));

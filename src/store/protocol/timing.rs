@@ -29,8 +29,10 @@ timings! {
     UNSEEN = 9_000;
     /// Where an empty Redis may be new, any server that knows better has come within this time.
     FIRST_START = 2_000;
-    /// How long another machine has to confirm something lasting.
+    /// How long a server in sync, or a replica, has to confirm something.
     CONFIRM_WITHIN = 1_000;
+    /// A disk that has not answered for this long counts as failed.
+    HUNG = 3_000;
     /// Redis's clock may run this far ahead of a server's count before the server sets it back.
     SLACK = 100;
     /// A call that arrives this far behind Redis's clock does not run.

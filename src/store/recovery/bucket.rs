@@ -1,43 +1,39 @@
 //! Where this server stands in one bucket, as a state machine with no I/O. The driver asks it what
-//! to send and what work to do, and tells it what came of that. `docs/safety.md` gives the argument.
+//! to send, and tells it what came of that. `docs/safety.md` gives the argument.
 //!
 //! ```text
-//! Starting ──> Restoring ──> CheckedIn ──> Serving ──> Left
-//!     │            ^─────────────┴────────────┤  a loss
-//!     └───────────────────────────────────────┘  no pause
+//! Starting ──> Paused ──> Serving ──> Left
+//!     │          ^───────────┤  a loss
+//!     └──────────────────────┘  no pause
 //! ```
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 use tokio::time::Instant;
 
 use super::{
-    RecoveryOptions,
-    clock::{Clock, Kept, Trip},
+    clock::{Clock, Trip},
+    in_sync::InSync,
     journal::Journal,
-    membership::{Membership, NEWCOMER, Standing},
-    progress::Progress,
+    membership::{Membership, NEWCOMER, Standing, ids},
+    replica::Replica,
+    saved::Saved,
 };
 use crate::store::{
     error::StoreError,
     protocol::{
-        Beat, Cause, Change, CheckIn, Heartbeat, Listed, Monotonic, Paused, ReadClock, Reading,
-        Rule, Stamp, Tick,
+        Beat, Cause, Change, CheckIn, Cursor, Epoch, Heartbeat, Listed, Monotonic, Paused,
+        ReadClock, Reading, Rule, Stamp, Tick,
         timing::{FENCE_STEP, FRESH, HEARTBEAT, SAVE_EVERY, ms},
     },
 };
 
-pub enum Phase {
+enum Phase {
     /// It is in no epoch yet.
     Starting,
-    /// Redis may have lost writes, and this server has more to give back.
-    Restoring(BucketPause, Restored),
-    /// It has, and waits for the others.
-    CheckedIn(BucketPause),
-    /// Some if it has missed the last recovery, and has yet to offer what only it had.
-    Serving(Option<Work>),
+    /// Redis may have lost writes.
+    Paused(BucketPause),
+    Serving,
     Left,
 }
 
@@ -48,29 +44,15 @@ pub struct BucketPause {
     since: Instant,
 }
 
-/// Which steps of restoring are done, in their order.
-#[derive(Default)]
-pub struct Restored {
-    /// Redis has another store's data. This server's copy is added to it, and ends nothing there.
-    is_foreign: bool,
-    journal: bool,
-    donated: Option<u64>,
-    rest: bool,
-}
-
-/// What is done between heartbeats.
+/// What a server gives to each epoch that it enters.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Work {
-    /// Restore the short leases from this position on.
-    Journal { survived: u64, empty: bool },
-    /// Make Redis agree with this server's copy up to `position`.
-    Donate { term: u64, complete: u64, position: u64 },
-    /// Restore what the copy has beyond the donor's.
-    Rest { complete: u64 },
-    /// Offer what the copy has beyond this position, to a recovery that has ended.
-    Late { recovered: u64 },
-    /// Read the log.
-    Follow { afresh: bool },
+    /// Its short leases from this fence on. An empty Redis needs none of their endings.
+    Journal {
+        survived: u64,
+        empty: bool,
+    },
+    Merge,
 }
 
 /// How far Redis has been checked against what this server knows.
@@ -94,13 +76,8 @@ pub enum Call<'a> {
 pub enum Event {
     /// With whether the call set it back.
     Clock(Reading, bool),
-    /// With what the check-in said and got.
-    Listed {
-        reply: Box<Listed>,
-        nonce: u64,
-        restored: bool,
-        confirmed: bool,
-    },
+    /// With whether replicas confirmed the check-in.
+    Listed(Box<Listed>, bool),
     Beat(Beat),
     ListChanged,
     Unchecked,
@@ -121,136 +98,148 @@ pub struct Actions {
 pub enum Hold {
     /// This server must be heard first.
     Unchecked,
-    /// It waits for the others.
+    /// It waits for the others, or for its own merge.
     Others,
 }
 
-/// What the state folder keeps of a bucket, beside its copy. It is stored format.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Saved {
-    /// 0 during a pause.
-    epoch: u64,
-    pub high: u64,
-    pub origin: Option<u64>,
-    lineage: u64,
-    pub position: u64,
-    names: String,
-    names_at: u64,
-    heard_at: u64,
-    is_member: bool,
-    pub clock: Kept,
-    /// Short leases that could not be handed over. They count only after a clean stop.
-    pub journal: Vec<ByteBuf>,
+/// What is the same for all of a process's buckets.
+#[derive(Clone)]
+pub struct Process {
+    /// Random, as twelve hex digits.
+    pub id: String,
+    pub has_crashed: bool,
+    /// On the embedded store: when the short leases from before a crash have ended.
+    pub forgotten_until: Option<Instant>,
+    pub monotonic: Monotonic,
+}
+
+impl Process {
+    pub fn forgotten_for(&self) -> Option<Duration> {
+        self.forgotten_until.map(|end| end - Instant::now()).filter(|left| !left.is_zero())
+    }
 }
 
 pub struct Bucket {
-    pub phase: Phase,
-    pub epoch: u64,
+    process: Process,
+    phase: Phase,
+    epoch: Epoch,
     check: Check,
+    work: Option<Work>,
     /// Why the last heartbeat failed, if it did.
     pub failure: Option<StoreError>,
-    monotonic: Monotonic,
     fresh_until: Tick,
     /// When it found that it may have been suspended, until the witnesses have been asked again.
     pub woke_at: Option<Tick>,
     /// Redis's own time at the last reading, and both clocks when it last knew all the members.
     wall: i64,
     heard: Option<(Tick, i64)>,
-    /// The highest fence a while ago, and at some time since then.
-    old: u64,
-    aging: (Instant, u64),
-    /// The highest fence that it has seen in this epoch.
+    /// The highest fence that it has seen in this epoch, and the highest that a restart would find.
     high: u64,
-    /// After a crash: when the short leases that it has forgotten have ended.
-    forgotten: Option<Instant>,
-    saved_at: Instant,
-    /// The highest that a restart would find.
     pub high_on_disk: u64,
+    /// As in `Saved`.
+    origin: Option<u64>,
+    born: u64,
+    ran_at: u64,
+    former: Option<String>,
+    formers: String,
+    saved_at: Instant,
     pub clock: Clock,
     pub membership: Membership,
-    pub progress: Progress,
+    pub in_sync: InSync,
+    pub replica: Replica,
     pub journal: Journal,
 }
 
 impl Bucket {
-    pub fn new(saved: Saved, forgotten: Option<Instant>, monotonic: Monotonic) -> Self {
-        let now = Instant::now();
-        let Saved { epoch, high, origin, lineage, position, .. } = saved;
+    pub fn new(mut saved: Saved, process: Process) -> Self {
         let mut journal = Journal::default();
-        journal.forget_logged_endings(position);
-        for lease in saved.journal.iter().filter(|_| forgotten.is_none()) {
-            Change::read(lease).inspect(|lease| _ = journal.note(lease));
-        }
+        let handed_on = saved.journal.iter().filter(|_| !process.has_crashed);
+        handed_on.filter_map(|lease| Change::read(lease)).for_each(|lease| journal.note(&lease));
+        saved.answer_for(&process.id);
         Self {
             phase: Phase::Starting,
-            epoch,
+            epoch: saved.epoch,
             check: Check::NeedsClock,
+            work: Some(Work::Merge),
             failure: None,
-            fresh_until: monotonic.now(),
-            monotonic,
+            fresh_until: process.monotonic.now(),
             woke_at: None,
             wall: 0,
             heard: None,
-            old: 0,
-            aging: (now, 0),
-            high,
-            forgotten,
-            saved_at: now,
+            high: saved.high,
             high_on_disk: 0,
+            origin: saved.origin,
+            born: saved.born,
+            ran_at: saved.ran_at,
+            former: saved.member,
+            formers: saved.formers,
+            saved_at: Instant::now(),
             clock: Clock::after(saved.clock),
-            membership: Membership::new(
-                saved.names,
-                saved.is_member,
-                saved.names_at,
-                saved.heard_at,
-            ),
-            progress: Progress { origin, lineage, position, ..Progress::default() },
+            membership: Membership::new(saved.names, saved.names_at, saved.heard_at),
+            in_sync: InSync::default(),
+            replica: Replica::new(saved.seen, saved.cursor),
             journal,
+            process,
         }
     }
 
     pub fn saved(&self) -> Saved {
-        let (membership, progress) = (&self.membership, &self.progress);
+        let membership = &self.membership;
         Saved {
-            epoch: if self.pause().is_some() { 0 } else { self.epoch },
+            epoch: if self.pause().is_some() { Epoch(0) } else { self.epoch },
             high: self.high,
-            origin: progress.origin,
-            lineage: progress.lineage,
-            position: progress.position,
+            origin: self.origin,
+            born: self.born,
+            ran_at: self.ran_at,
             names: membership.names.clone(),
             names_at: membership.names_at,
             heard_at: membership.heard_at,
-            is_member: membership.is_member(),
+            member: membership.is_member().then(|| self.process.id.clone()).or(self.former.clone()),
+            formers: self.formers.clone(),
             clock: self.clock.kept,
-            journal: Vec::new(),
+            ..Saved::default()
         }
     }
 
-    fn has_a_past(&self) -> bool {
-        self.progress.origin.is_some() || self.membership.heard_at > 0
+    pub fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
+    /// The store's ID, once this folder has served it.
+    pub fn origin(&self) -> Option<u64> {
+        self.origin
+    }
+
+    /// When this folder last served the store, by the wall clock.
+    pub fn ran_at(&self) -> u64 {
+        self.ran_at
+    }
+
+    /// The other processes that this folder answers for.
+    pub fn formers(&self) -> String {
+        ids(&self.formers).filter(|id| *id != self.process.id).flat_map(|id| [id, ","]).collect()
+    }
+
+    pub fn is_in_an_epoch(&self) -> bool {
+        matches!(self.phase, Phase::Paused(_) | Phase::Serving)
+    }
+
+    pub fn has_stopped(&self) -> bool {
+        matches!(self.phase, Phase::Left)
     }
 
     pub fn pause(&self) -> Option<&BucketPause> {
-        match &self.phase {
-            Phase::Restoring(pause, _) | Phase::CheckedIn(pause) => Some(pause),
-            Phase::Starting | Phase::Serving(_) | Phase::Left => None,
-        }
+        if let Phase::Paused(pause) = &self.phase { Some(pause) } else { None }
     }
 
     /// A pause that is neither about to end, nor about to let this server report.
     pub fn pause_not_worth_waiting_for(&self, now: Instant) -> Option<&BucketPause> {
         self.pause()
-            .filter(|pause| !pause.told.brief && !pause.told.has_donor && now >= pause.quiet_until)
-            .filter(|_| !matches!(self.phase, Phase::Restoring(..)))
-    }
-
-    /// How long the short leases that it has forgotten may still last.
-    pub fn forgotten_for(&self, now: Instant) -> Option<Duration> {
-        self.forgotten.filter(|end| now < *end).map(|end| end - now)
+            .filter(|pause| !pause.told.brief && now >= pause.quiet_until && self.work.is_none())
     }
 
     pub fn may_report(&self) -> bool {
-        let is_fresh = self.monotonic.now() < self.fresh_until;
+        let is_fresh = self.process.monotonic.now() < self.fresh_until;
         (is_fresh || !Rule::BeatBeforeReporting.holds())
             && self.woke_at.is_none()
             && !self.awaits_the_disk()
@@ -258,7 +247,7 @@ impl Bucket {
 
     /// After a crash it adds `FENCE_STEP` to the fence on its disk, which must pass all it reported.
     pub fn awaits_the_disk(&self) -> bool {
-        self.progress.origin.is_some()
+        self.origin.is_some()
             && self.high > self.high_on_disk + FENCE_STEP / 2
             && Rule::SyncAFenceThatJumps.holds()
     }
@@ -268,135 +257,105 @@ impl Bucket {
         self.high > (self.wall + ms(HEARTBEAT)) as u64 * 1_000
     }
 
+    fn own_stamp(&self) -> Stamp {
+        let (offset, count) = (self.clock.kept.offset, self.clock.count());
+        Stamp { epoch: Some(self.epoch), fence: self.high, offset, count }
+    }
+
     /// What to run an operation under. With `for_client`, its reply may also be passed on.
     pub fn stamp(&self, for_client: bool, now: Instant) -> Result<Stamp, Hold> {
         if !matches!(self.check, Check::Stale | Check::Done) || for_client && !self.may_report() {
             return Err(Hold::Unchecked);
         }
-        let is_quiet = self.pause().is_some_and(|pause| now < pause.quiet_until);
-        if for_client && (is_quiet || !self.membership.is_member()) {
+        // Outside a pause nothing else would keep it from granting what its own copy holds.
+        let must_wait = self.pause().map_or(self.work.is_some(), |pause| now < pause.quiet_until);
+        if for_client && (must_wait || !self.membership.is_member()) {
             return Err(Hold::Others);
         }
-        Ok(Stamp {
-            epoch: Some(self.epoch),
-            fence: self.high,
-            offset: self.clock.kept.offset,
-            count: self.clock.count(),
-        })
+        Ok(self.own_stamp())
     }
 
     /// Redis has refused a stamp of this epoch.
-    pub fn distrust(&mut self, epoch: u64) {
+    pub fn distrust(&mut self, epoch: Epoch) {
         if epoch == self.epoch && matches!(self.check, Check::Stale | Check::Done) {
             self.check = Check::NeedsClock;
         }
     }
 
-    pub fn saw(&mut self, position: u64) {
-        self.high = self.high.max(position);
+    pub fn saw(&mut self, fence: u64) {
+        self.high = self.high.max(fence);
     }
 
-    /// A change may have reached the disk later than the rest that was saved.
-    pub fn saw_in_folder(&mut self, position: u64) {
-        self.saw(position.max(self.progress.position));
-    }
-
-    /// Whether others have long had the time to copy what is at this position.
-    pub fn is_old(&self, position: u64) -> bool {
-        position <= self.old
-    }
-
+    /// `is_running` says that it is in some bucket's epoch, so that no other store turns it away.
     pub fn next_call<'a>(
         &'a self,
-        options: &RecoveryOptions,
+        grace: Duration,
         about: Option<&'a str>,
         is_running: bool,
-        now: Instant,
     ) -> (Call<'a>, Stamp) {
-        let (membership, progress) = (&self.membership, &self.progress);
-        let (version, caught_up_at) = (membership.version, progress.caught_up_at);
-        let Some(count) = self.clock.count().filter(|_| self.check != Check::NeedsClock) else {
-            return (Call::ReadClock(self.clock.next_reading(self.monotonic.now())), Stamp::NONE);
-        };
-        let stamp = Stamp {
-            epoch: Some(self.epoch),
-            fence: self.high,
-            offset: self.clock.kept.offset,
-            count: Some(count),
-        };
-        if self.check == Check::Done && self.pause().is_none() && membership.is_member() {
-            return (Call::Heartbeat(Heartbeat { version, caught_up_at }), stamp);
+        let (membership, now, tick) =
+            (&self.membership, Instant::now(), self.process.monotonic.now());
+        let Membership { version, names_at, heard_at, .. } = *membership;
+        if self.check == Check::NeedsClock || self.clock.count().is_none() {
+            return (Call::ReadClock(self.clock.next_reading(tick)), Stamp::NONE);
+        } else if self.check == Check::Done && self.pause().is_none() && membership.is_member() {
+            return (Call::Heartbeat(Heartbeat { version, heard_at }), self.own_stamp());
         }
-
         let (is_confirmed, replicas) = match membership.standing {
             Standing::Newcomer { listed, unconfirmed, is_confirmed } => {
-                let has_given_up = listed.is_some_and(|at| at + options.grace <= now);
+                let has_given_up = listed.is_some_and(|at| at + grace <= now);
                 (is_confirmed || has_given_up, unconfirmed.filter(|_| !is_confirmed).unwrap_or(0))
             }
             Standing::Member | Standing::Senior => (false, 0),
         };
-        let (donated, restored) = match &self.phase {
-            Phase::Restoring(_, done) => (done.donated, done.journal && done.rest),
-            phase => (None, matches!(phase, Phase::CheckedIn(_))),
-        };
-        let has_crashed = self.forgotten.is_some() && !membership.is_senior();
         // If this machine was suspended, only Redis's clock shows how long it has been away.
-        let away = self.heard.map_or(i64::from(u32::MAX), |(tick, wall)| {
-            ms(self.monotonic.now() - tick).max(self.wall - wall)
-        });
+        let away =
+            self.heard.map_or(u32::MAX.into(), |(at, wall)| ms(tick - at).max(self.wall - wall));
         let check_in = CheckIn {
             version,
-            caught_up_at,
             epoch: self.epoch,
-            nonce: fastrand::u64(1..1 << 48),
             high: self.high,
-            ceiling: self.high + if has_crashed { FENCE_STEP } else { 0 },
-            origin: progress.origin,
-            lineage: progress.lineage,
-            position: progress.position,
-            floor: self.journal.floor,
+            has_crashed: self.process.has_crashed && !membership.is_senior(),
+            has_diverged: self.replica.has_diverged,
+            origin: self.origin,
+            born: self.born,
+            ran_at: self.ran_at,
+            seen: (!is_running).then(|| self.replica.seen()),
             names: &membership.names,
-            names_at: membership.names_at,
-            heard_at: membership.heard_at,
+            names_at,
+            heard_at,
             away: away as u64,
             is_member: membership.is_member(),
             is_senior: membership.is_senior(),
-            is_running,
             has_waited: membership.has_waited(now),
             is_confirmed,
-            alone: options.alone,
-            first_start: options.first_start && progress.origin.is_none(),
-            min_pause: options.min_pause.as_millis() as u64,
-            forgotten_for: self.forgotten_for(now).map(|left| ms(left) as u64 + 1),
-            donated,
-            restored,
+            former: self.former.as_deref().filter(|_| !membership.is_senior()),
+            forgotten_for: self.process.forgotten_for().map(|left| ms(left) as u64 + 1),
+            restored: self.work.is_none(),
             about,
         };
-        (Call::CheckIn(check_in, replicas), Stamp { epoch: None, ..stamp })
+        (Call::CheckIn(check_in, replicas), Stamp { epoch: None, ..self.own_stamp() })
     }
 
-    pub fn handle(&mut self, event: Event, at: Trip) -> Actions {
+    pub fn handle(&mut self, event: Event, trip: Trip) -> Actions {
         let (mut actions, offset) = (Actions::default(), self.clock.kept.offset);
         match event {
             Event::Clock(reading, was_set_back) => {
                 (self.check, actions.call_again) = (Check::NeedsCheckIn, true);
-                self.read_clock(reading, at, was_set_back);
+                self.read_clock(reading, trip, was_set_back);
             }
-            Event::Listed { reply, nonce, restored, confirmed } => {
-                actions = self.listed(*reply, at, restored, confirmed);
-                actions.tell_others |= self.epoch == nonce;
-            }
+            Event::Listed(reply, confirmed) => actions = self.listed(*reply, trip, confirmed),
             Event::Beat(beat) => {
-                self.read_clock(beat.reading, at, false);
-                self.beat(&beat, at);
-                actions.call_again = self.check == Check::NeedsClock;
+                self.read_clock(beat.reading, trip, false);
+                self.beat(&beat, trip);
             }
             Event::ListChanged => {
                 self.check = if self.check == Check::Done { Check::Stale } else { self.check };
                 actions.call_again = true;
             }
-            Event::Unchecked => (self.check, actions.call_again) = (Check::NeedsClock, true),
+            Event::Unchecked => self.check = Check::NeedsClock,
         }
+        actions.call_again |= self.check == Check::NeedsClock;
         actions.save |= offset != self.clock.kept.offset || self.saved_at.elapsed() >= SAVE_EVERY;
         if actions.save {
             self.saved_at = Instant::now();
@@ -404,166 +363,109 @@ impl Bucket {
         actions
     }
 
-    fn read_clock(&mut self, reading: Reading, at: Trip, was_set_back: bool) {
+    fn read_clock(&mut self, reading: Reading, trip: Trip, was_set_back: bool) {
         self.wall = reading.time as i64 - reading.offset;
-        if !self.clock.observe(reading, at, was_set_back) {
+        if !self.clock.observe(reading, trip, was_set_back) {
             self.check = Check::NeedsClock;
-            self.woke_at = Some(at.received).filter(|_| Rule::DoubtAfterASuspend.holds());
+            self.woke_at = Some(trip.received).filter(|_| Rule::DoubtAfterASuspend.holds());
         }
     }
 
-    fn beat(&mut self, beat: &Beat, at: Trip) {
+    fn beat(&mut self, beat: &Beat, trip: Trip) {
         self.clock.note_agreed(beat.agreed);
         self.saw(beat.fence);
-        if self.aging.0.elapsed() >= FRESH {
-            (self.old, self.aging) = (self.aging.1, (Instant::now(), self.high));
-        }
-        self.fresh_until = at.sent + FRESH;
+        self.fresh_until = trip.sent + FRESH;
         self.journal.drop_expired(beat.agreed);
+        self.replica.hear_of_end(Cursor { position: beat.position, tag: beat.tag });
         if self.pause().is_none_or(|pause| pause.told.witnessed) {
             (self.membership.names_at, self.membership.heard_at) = (beat.fence, beat.agreed);
-            self.heard = Some((at.sent, self.wall));
+            self.heard = Some((trip.sent, self.wall));
         }
         if self.pause().is_none() {
-            (self.progress.log_floor, self.progress.log_last) = (beat.floor, beat.log_last);
-            self.journal.drop_endings_through(beat.floor.min(self.progress.position));
-            self.copied(beat.agreed);
+            self.ran_at = self.wall as u64;
+        }
+        // Once the copy has seen a former process dropped, nobody can await that any more.
+        if self.pause().is_none() && self.work.is_none() && self.replica.is_caught_up() {
+            let is_awaitable = |id: &&str| *id == self.process.id || self.in_sync.has(id);
+            self.formers =
+                ids(&self.formers).filter(is_awaitable).flat_map(|id| [id, ","]).collect();
         }
     }
 
-    /// Call it when the copy may have caught up with the log as it was at this time.
-    pub fn copied(&mut self, time: u64) {
-        if !self.progress.must_start_afresh() {
-            self.membership.copied(self.progress.position);
-        }
-        if self.progress.is_caught_up() {
-            self.progress.caught_up_at = time;
-        }
-    }
-
-    fn listed(&mut self, mut reply: Listed, at: Trip, restored: bool, confirmed: bool) -> Actions {
+    fn listed(&mut self, mut reply: Listed, trip: Trip, confirmed: bool) -> Actions {
         let (is_new, now) = (reply.epoch != self.epoch, Instant::now());
-        self.check = Check::Done;
-        self.read_clock(reply.beat.reading, at, false);
         let (was_member, is_news) =
             (self.membership.is_member(), reply.version != self.membership.version);
-        let was_senior = self.membership.is_senior();
+        let has_resumed =
+            reply.pause.is_none() && (is_new || !matches!(self.phase, Phase::Serving));
+        self.check = Check::Done;
+        self.read_clock(reply.beat.reading, trip, false);
         self.membership.read(&reply, is_new, confirmed, now);
-        let mut actions = Actions {
+        let is_unseen = is_news && !reply.is_seen && reply.pause.is_none();
+        let actions = Actions {
             // A newcomer waits to hear that it has been seen.
             call_again: (is_news || !was_member) && reply.has_newcomers && reply.is_seen,
-            tell_others: is_news
-                && !reply.is_seen
-                && reply.pause.is_none()
-                && self.membership.count() <= 8,
-            wake_waiters: reply.pause.is_none() && (is_new || self.pause().is_some()),
-            save: is_news || was_member != self.membership.is_member(),
+            tell_others: reply.has_begun || is_unseen && self.membership.count() <= 8,
+            wake_waiters: has_resumed,
+            save: is_new || is_news || has_resumed || was_member != self.membership.is_member(),
             report_loss: reply.pause.as_ref().filter(|_| is_new).map(|pause| pause.cause),
         };
+        let since = self.pause().filter(|_| !is_new).map_or(now, |pause| pause.since);
         if is_new {
-            // It leaves the old epoch for good, replies in flight included.
-            (self.epoch, self.high) = (reply.epoch, reply.beat.fence);
-            let by = self.clock.enter_epoch(reply.beat.reading);
-            self.membership.heard_at = self.membership.heard_at.saturating_add_signed(by);
-            self.journal.shift(by);
-            actions.save = true;
+            self.enter_epoch(&reply);
         }
-        let before = std::mem::replace(&mut self.phase, Phase::Starting);
-        let has_restored = !is_new && (restored || matches!(before, Phase::CheckedIn(_)));
-        let is_foreign = self.progress.origin.is_some_and(|own| own != reply.origin);
-        self.phase = match (reply.pause.take(), before) {
-            (Some(told), before) => {
-                let after = |ms| now + Duration::from_millis(ms);
-                let (ends, quiet_until) = (after(told.left), after(told.quiet));
-                let pause = BucketPause { told, ends, quiet_until, since: now };
-                match before {
-                    Phase::Restoring(old, _) | Phase::CheckedIn(old) if has_restored => {
-                        Phase::CheckedIn(BucketPause { since: old.since, ..pause })
-                    }
-                    Phase::Restoring(old, done) if !is_new => {
-                        Phase::Restoring(BucketPause { since: old.since, ..pause }, done)
-                    }
-                    _ => Phase::Restoring(pause, Restored { is_foreign, ..Restored::default() }),
-                }
+        self.in_sync.update(reply.barrier, &reply.in_sync, &self.process.id);
+        self.phase = match reply.pause.take() {
+            Some(told) => {
+                let [ends, quiet_until] =
+                    [told.left, told.quiet].map(|ms| now + Duration::from_millis(ms));
+                Phase::Paused(BucketPause { told, ends, quiet_until, since })
             }
-            (None, Phase::Serving(late)) if !is_new => Phase::Serving(late),
-            (None, before) => {
-                actions.save = true;
-                let has_missed_it = is_new || matches!(before, Phase::Restoring(..)) && !restored;
-                self.resume(&reply, has_missed_it || is_foreign, was_senior || is_foreign)
+            None => {
+                (self.origin, self.born) = (Some(reply.origin), reply.born);
+                if let Some(Work::Journal { .. }) = self.work {
+                    // The grace has passed, and its short leases with it.
+                    self.journal.forget_leases();
+                    self.work = Some(Work::Merge);
+                }
+                Phase::Serving
             }
         };
-        self.beat(&reply.beat, at);
-        actions.call_again |= self.check == Check::NeedsClock;
+        self.beat(&reply.beat, trip);
         actions
     }
 
-    /// Only a server that has run all along offers anything late. A folder may be any age.
-    fn resume(&mut self, reply: &Listed, has_missed_it: bool, has_run: bool) -> Phase {
-        let progress = &mut self.progress;
-        let is_foreign =
-            progress.origin.replace(reply.origin).is_some_and(|own| own != reply.origin);
-        let was_the_last = progress.lineage == reply.previous;
-        progress.completed = reply.completed;
-        if !has_missed_it {
-            // With no lineage it has never had a copy.
-            if was_the_last && progress.lineage > 0 {
-                progress.lineage = reply.completed;
-            }
-            return Phase::Serving(None);
-        } else if is_foreign {
-            (progress.lineage, progress.position) = (0, 0);
-            progress.shared.clear();
-        } else if !has_run {
-            self.journal.forget_leases();
-        }
-        // What it has read in the log, others may have restored and ended, unless they were away.
-        let recovered = match progress.unshared_from.take() {
-            // Every copy that took part was from before this one's last recovery.
-            _ if progress.lineage > reply.previous => reply.recovered,
-            _ if !was_the_last || is_foreign => progress.position,
-            Some(from) if from > reply.recovered => {
-                progress.position.min(from - 1).max(reply.recovered)
-            }
-            _ => progress.position.max(reply.recovered),
-        };
-        Phase::Serving(has_run.then_some(Work::Late { recovered }))
+    /// It leaves the old epoch for good, replies in flight included.
+    fn enter_epoch(&mut self, reply: &Listed) {
+        let told = reply.pause.as_ref();
+        let survived =
+            told.filter(|told| told.follows == self.epoch).map_or(0, |told| told.survived);
+        self.work = Some(Work::Journal { survived, empty: told.is_some_and(|told| told.empty) });
+        (self.epoch, self.high) = (reply.epoch, reply.beat.fence);
+        let by = self.clock.enter_epoch(reply.beat.reading);
+        self.membership.heard_at = self.membership.heard_at.saturating_add_signed(by);
+        self.journal.shift(by);
+        self.replica.enter_epoch();
+        self.in_sync.enter_epoch();
     }
 
     pub fn next_work(&self) -> Option<Work> {
-        let progress = &self.progress;
-        match &self.phase {
-            Phase::Restoring(BucketPause { told, .. }, done) => {
-                let (complete, position) = (told.complete, progress.position);
-                if !done.journal {
-                    Some(Work::Journal { survived: told.survived, empty: told.empty })
-                } else if let Some(term) = told.term.filter(|term| done.donated != Some(*term)) {
-                    Some(Work::Donate { term, complete, position })
-                } else {
-                    let is_covered = position <= complete || done.is_foreign;
-                    let may = !done.rest && !told.has_donor && is_covered;
-                    may.then_some(Work::Rest { complete })
-                }
-            }
-            Phase::Serving(Some(late)) => Some(*late),
-            Phase::Serving(None) if !progress.is_caught_up() => {
-                Some(Work::Follow { afresh: progress.must_start_afresh() })
-            }
-            _ => None,
+        self.work.filter(|_| self.is_in_an_epoch())
+    }
+
+    pub fn finished(&mut self, epoch: Epoch, work: Work) {
+        if epoch == self.epoch && self.work == Some(work) {
+            self.work = (work != Work::Merge).then_some(Work::Merge);
         }
     }
 
-    /// True if the others wait to hear of it.
-    pub fn finished(&mut self, epoch: u64, work: Work) -> bool {
-        match (&mut self.phase, work) {
-            _ if epoch != self.epoch => return false,
-            (Phase::Restoring(_, done), Work::Journal { .. }) => done.journal = true,
-            (Phase::Restoring(_, done), Work::Donate { term, .. }) => done.donated = Some(term),
-            (Phase::Restoring(_, done), Work::Rest { .. }) => done.rest = true,
-            (Phase::Serving(late), Work::Late { .. }) => *late = None,
-            _ => {}
-        }
-        matches!(work, Work::Donate { .. } | Work::Rest { .. })
+    /// It has given what it had, it has all that Redis has, and Redis lacks nothing.
+    pub fn is_up_to_date(&self) -> bool {
+        let is_whole =
+            self.is_in_an_epoch() && self.pause().is_none_or(|pause| pause.told.is_whole);
+        is_whole
+            && self.work.is_none()
+            && self.replica.cursor().is_some_and(|it| it.position >= self.in_sync.barrier())
     }
 
     /// The time between calls, and when a call would let waiting requests go on. A pause is watched
@@ -582,7 +484,7 @@ impl Bucket {
         };
         let wanted = ((now - since) / 8).min(HEARTBEAT / 2).max(of_a_crowd);
         // A server that is new to an empty Redis has nothing to restore, and seconds to wait.
-        let is_new = !self.has_a_past() && self.pause().is_some_and(|pause| pause.told.empty);
+        let is_new = self.origin.is_none() && self.pause().is_some_and(|pause| pause.told.empty);
         let wanted = if is_new { wanted.max(HEARTBEAT / 4) } else { wanted };
         let periods = [20, 10, 4, 2].map(|share| HEARTBEAT / share);
         (periods.into_iter().find(|period| *period >= wanted).unwrap_or(HEARTBEAT), ends)
@@ -591,14 +493,15 @@ impl Bucket {
     /// From now on it sends no heartbeat.
     pub fn stop(&mut self) {
         if self.pause().is_some() {
-            self.epoch = 0;
+            self.epoch = Epoch(0);
         }
         (self.phase, self.check) = (Phase::Left, Check::NeedsClock);
-        self.fresh_until = self.monotonic.now();
+        self.fresh_until = self.process.monotonic.now();
     }
 
     /// Its name is off the list.
     pub fn has_left(&mut self) {
-        self.membership.standing = NEWCOMER;
+        (self.membership.standing, self.former) = (NEWCOMER, None);
+        self.membership.names = self.membership.names.replace(&format!("{},", self.process.id), "");
     }
 }

@@ -7,15 +7,15 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{
     Recovery,
-    bucket::{Call, Event, Phase, Work},
+    bucket::{Call, Event, Work},
     clock::Trip,
 };
 use crate::store::{
     batch::{Answer, Terms},
     error::{Outage, Result, StoreError, Unfit},
     protocol::{
-        CheckIn, CheckedIn, Heartbeat, Keys, MAX_SERVERS, Operation, Pulse, ReadClock, Request,
-        Timed, Wake,
+        CheckIn, CheckedIn, Epoch, Heartbeat, Keys, MAX_SERVERS, Operation, Pulse, ReadClock,
+        Request, Timed, Wake,
     },
 };
 
@@ -24,7 +24,7 @@ const IN_A_ROW: usize = 8;
 
 enum Sent {
     ReadClock { sets_back: bool },
-    CheckIn { nonce: u64, restored: bool, replicas: usize },
+    CheckIn { replicas: usize },
     Heartbeat,
 }
 
@@ -45,9 +45,10 @@ impl Recovery {
             tokio::join!(
                 biased;
                 join_all(buckets.clone().map(|bucket| self.work_forever(bucket))),
-                self.restore_wanted_forever(),
+                join_all(buckets.clone().map(|bucket| self.follow_forever(bucket))),
+                self.confirm_forever(),
+                self.drop_forever(),
                 self.gossip_forever(),
-                self.sweep_forever(),
                 self.report_forever(),
             )
         };
@@ -91,13 +92,17 @@ impl Recovery {
 
     fn next_request(&self, bucket: usize) -> Option<(Request, Sent)> {
         let state = self.bucket(bucket);
-        if matches!(state.phase, Phase::Left) || self.buckets[bucket].is_leaving.load(Relaxed) {
+        // A server whose disk has failed falls silent, so that the others treat it as dead.
+        if state.has_stopped()
+            || self.buckets[bucket].has_left.load(Relaxed)
+            || self.check_disk().is_err()
+        {
             return None;
         }
         // One bucket is enough to say who the servers are.
-        let (about, now) = ((bucket == 0).then_some(&*self.about), Instant::now());
+        let about = (bucket == 0).then_some(&*self.about);
         let (call, stamp) =
-            state.next_call(&self.options, about, self.is_running.load(Relaxed), now);
+            state.next_call(self.options.grace, about, self.is_running.load(Relaxed));
         Some(match call {
             Call::ReadClock(op) => (
                 Request::new(bucket, Keys::Bucket, stamp, &op),
@@ -107,14 +112,13 @@ impl Recovery {
                 (Request::new(bucket, Keys::Bucket, stamp, &op), Sent::Heartbeat)
             }
             Call::CheckIn(op, replicas) => {
-                let sent = Sent::CheckIn { nonce: op.nonce, restored: op.restored, replicas };
-                (Request::new(bucket, Keys::Bucket, stamp, &op), sent)
+                (Request::new(bucket, Keys::Bucket, stamp, &op), Sent::CheckIn { replicas })
             }
         })
     }
 
     async fn exchange(&self, request: Request, sent: Sent) -> Result<Event> {
-        let replicas = if let Sent::CheckIn { replicas, .. } = sent { replicas } else { 0 };
+        let replicas = if let Sent::CheckIn { replicas } = sent { replicas } else { 0 };
         let Answer::Ran(ran) =
             self.batcher.run(request, Terms { replicas, shed_after: None }).await?
         else {
@@ -135,10 +139,9 @@ impl Recovery {
                 Pulse::Beat(beat) => Event::Beat(beat),
                 Pulse::CheckIn => Event::ListChanged,
             },
-            Sent::CheckIn { nonce, restored, replicas } => match ran.read::<CheckIn>()? {
+            Sent::CheckIn { replicas } => match ran.read::<CheckIn>()? {
                 CheckedIn::Listed(reply) => {
-                    let confirmed = replicas > 0 && ran.confirmed.is_ok();
-                    Event::Listed { reply, nonce, restored, confirmed }
+                    Event::Listed(reply, replicas > 0 && ran.confirmed.is_ok())
                 }
                 CheckedIn::Crowded => return Err(Unfit::Crowded(MAX_SERVERS).into()),
                 CheckedIn::Foreign => {
@@ -157,20 +160,20 @@ impl Recovery {
         let mut event = event?;
         self.take_news(bucket, &mut event);
         let at = Trip { sent, received: monotonic.now() };
-        let (actions, has_a_past) = {
+        let (actions, served_at) = {
             let mut state = self.bucket(bucket);
-            if matches!(state.phase, Phase::Left) {
+            if state.has_stopped() {
                 return Ok(false);
             }
-            let has_a_past = state.progress.origin.is_some();
+            let served_at = state.ran_at();
             let actions = self.counting(&mut state, |state| state.handle(event, at));
             state.woke_at.take_if(|woke| self.batcher.backend.was_named_since(bucket, *woke));
             if let Some(copy) = self.copy.as_ref().filter(|_| actions.save) {
                 copy.save(bucket, &state.saved());
             }
-            (actions, has_a_past)
+            (actions, served_at)
         };
-        if actions.report_loss.is_some_and(|cause| self.report_loss(cause, has_a_past)) {
+        if actions.report_loss.is_some_and(|cause| self.report_loss(cause, served_at)) {
             // The other buckets have probably lost something too.
             self.nudge_all();
         }
@@ -180,6 +183,7 @@ impl Recovery {
         if actions.wake_waiters {
             (self.wakes)(Wake::Resumed { bucket });
         }
+        self.buckets[bucket].confirmed.notify_waiters();
         self.sync_fence(bucket).await?;
         Ok(actions.call_again)
     }
@@ -201,7 +205,7 @@ impl Recovery {
         let mut state = self.bucket(bucket);
         // On a full disk short leases go on, as long as the clock would make up for the fence.
         if state.is_ahead_of_the_wall_clock() {
-            synced?;
+            self.check_disk().and(synced)?;
         }
         state.high_on_disk = high;
         Ok(())
@@ -211,7 +215,7 @@ impl Recovery {
     fn take_news(&self, bucket: usize, event: &mut Event) {
         let beat = match event {
             Event::Beat(beat) => beat,
-            Event::Listed { reply, .. } => {
+            Event::Listed(reply, _) => {
                 self.is_running.store(true, Relaxed);
                 self.note_hosts(bucket, std::mem::take(&mut reply.about), reply.pause.is_some());
                 &mut reply.beat
@@ -223,34 +227,40 @@ impl Recovery {
         news.survey = beat.survey.take().or(news.survey.take());
     }
 
+    pub(super) fn place(&self, bucket: usize) -> Place<'_> {
+        Place { recovery: self, bucket, epoch: self.bucket(bucket).epoch() }
+    }
+
+    /// Gives each epoch the journal and the copy, and joins the set that is in sync.
     async fn work_forever(&self, bucket: usize) {
         let slot = &self.buckets[bucket];
         loop {
-            let changed = slot.changed.notified();
-            let next = {
-                let state = self.bucket(bucket);
-                state.next_work().map(|work| (state.epoch, work))
+            let (changed, copied) = (slot.changed.notified(), slot.copied.notified());
+            let at = self.place(bucket);
+            let work = at.state().ok().and_then(|state| state.next_work());
+            let done = match work {
+                Some(Work::Journal { survived, empty }) => {
+                    Box::pin(at.restore_journal(survived, empty)).await
+                }
+                Some(Work::Merge) => Box::pin(at.merge()).await,
+                None if at.may_join() => Box::pin(at.join()).await,
+                None => {
+                    tokio::select! { biased; () = changed => {}, () = copied => {} }
+                    continue;
+                }
             };
-            let Some((epoch, work)) = next else {
-                changed.await;
-                continue;
-            };
-            if Box::pin(self.work(bucket, epoch, work)).await.is_err() {
-                slot.changed.notified().await;
-            } else if self.bucket(bucket).finished(epoch, work) {
-                slot.nudge.notify_one();
+            match (done, work) {
+                (Ok(()), Some(work)) => {
+                    self.bucket(bucket).finished(at.epoch, work);
+                    if work == Work::Merge {
+                        slot.nudge.notify_one();
+                    }
+                }
+                (Ok(()), None) if at.state().is_ok_and(|it| it.in_sync.has(&self.process.id)) => {
+                    slot.copied.notify_waiters();
+                }
+                _ => slot.changed.notified().await,
             }
-        }
-    }
-
-    async fn work(&self, bucket: usize, epoch: u64, work: Work) -> Result<()> {
-        let at = Place { recovery: self, bucket, epoch };
-        match work {
-            Work::Journal { survived, empty } => at.restore_journal(survived, empty).await,
-            Work::Donate { term, complete, position } => at.donate(term, complete, position).await,
-            Work::Rest { complete } => at.restore_rest(complete).await,
-            Work::Late { recovered } => at.offer_late(recovered).await,
-            Work::Follow { afresh } => at.follow(afresh).await,
         }
     }
 }
@@ -260,13 +270,13 @@ impl Recovery {
 pub struct Place<'a> {
     pub recovery: &'a Recovery,
     pub bucket: usize,
-    pub epoch: u64,
+    pub epoch: Epoch,
 }
 
 impl Place<'_> {
     pub fn state(&self) -> Result<std::sync::MutexGuard<'_, super::Bucket>> {
         Some(self.recovery.bucket(self.bucket))
-            .filter(|state| state.epoch == self.epoch)
+            .filter(|state| state.epoch() == self.epoch)
             .ok_or(Outage::JustLost.into())
     }
 

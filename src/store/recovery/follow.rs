@@ -1,153 +1,213 @@
-//! Keeps the copy true: reads each bucket's log, and sweeps out what has expired.
+//! From Redis to the copy. Each change is published. A server that misses one reads the log, and
+//! one that is behind the log merges all of it.
 
-use std::{
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    time::Duration,
-};
+use std::{collections::HashSet, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-use super::{Place, Recovery, copy::Copy, restore::PAGE};
+use super::{Place, Recovery, bucket::Bucket, copy::Copy};
 use crate::store::{
     error::{Outage, Result},
-    protocol::{Change, Keys, LogPage, ReadLog, Rule},
+    protocol::{Change, Cursor, Dot, Keys, LogPage, Logged, Reach, ReadLog, Segment},
 };
 
+pub const PAGE: usize = 1_024;
 const SWEEP_EVERY: Duration = Duration::from_secs(30);
 const WHEN_FULL: Duration = Duration::from_secs(2);
-
-fn fingerprint(change: &Change) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(change.key())
-}
-
-impl Copy {
-    async fn sweep(&self, bucket: usize, floor: u64, now: u64) -> Result<()> {
-        if self.take_soonest_end(bucket, now) {
-            let lasts = |change: &Change| !change.has_ended() && change.ends() > now;
-            let is_kept = |change: &Change| lasts(change) || change.position() > floor;
-            let kept =
-                |change: &Change| is_kept(change).then(|| self.note_end(bucket, change)).is_some();
-            self.retain(bucket, u64::MAX, kept).await.inspect_err(|_| self.note_ended(bucket))?;
-        }
-        Ok(())
-    }
-
-    /// Drops the bucket's changes up to a position that are not to be kept.
-    async fn retain(
-        &self,
-        bucket: usize,
-        through: u64,
-        keep: impl Fn(&Change) -> bool,
-    ) -> Result<()> {
-        let mut next = Some(Vec::new()).filter(|_| self.highest_position(bucket) > 0);
-        while let Some(after) = next {
-            let page;
-            (page, next) = self.page(bucket, &[], &after, 4 * PAGE).await?;
-            for change in page.iter().filter(|change| change.position() <= through && !keep(change))
-            {
-                self.remove(bucket, change, change.position());
-            }
-            self.has_caught_up().await?;
-        }
-        Ok(())
-    }
-}
-
-impl Place<'_> {
-    /// Reads on to the end of the log, or with `afresh` all of it.
-    pub async fn follow(&self, afresh: bool) -> Result<()> {
-        let (recovery, position) = (self.recovery, self.state()?.progress.position);
-        // Buckets that are copied together would each touch much of the file with every write.
-        let _turn = if afresh { Some(recovery.copying.acquire().await) } else { None };
-        let is_empty =
-            recovery.copy.as_ref().is_none_or(|copy| copy.highest_position(self.bucket) == 0);
-        let (mut after, mut began, mut seen) =
-            (if afresh { 0 } else { position }, None, Vec::new());
-        if afresh {
-            self.state()?.journal.forget_logged_endings(position);
-        }
-        let last = loop {
-            let page = self.run(Keys::Bucket, &ReadLog { after, as_donor: false }).await?;
-            // Whatever ended before the first page is absent from all of them.
-            let began = *began.get_or_insert(if afresh { page.fence } else { 0 });
-            if page.floor > after.max(began) {
-                self.state()?.progress.log_floor = page.floor;
-                return Err(Outage::Copying.into());
-            }
-            let changes: Vec<_> = Change::read_all(&page.changes).collect();
-            seen.extend(changes.iter().filter(|_| afresh && !is_empty).map(fingerprint));
-            self.take_in(&changes, &page, afresh)?;
-            if let Some(copy) = &recovery.copy {
-                copy.has_caught_up().await?;
-            }
-            if !page.has_more {
-                break page;
-            }
-            after = page.reached;
-        };
-        if let Some(copy) = recovery.copy.as_ref().filter(|_| afresh && !is_empty) {
-            seen.sort_unstable();
-            let is_in_the_log = |change: &Change| seen.binary_search(&fingerprint(change)).is_ok();
-            copy.retain(self.bucket, last.reached, is_in_the_log).await?;
-        }
-        let mut state = self.state()?;
-        if afresh {
-            state.progress.lineage = state.progress.completed;
-            state.journal.has_read_afresh(last.floor);
-        }
-        state.progress.advance(last.reached);
-        state.progress.log_floor = last.floor;
-        state.copied(last.now);
-        if let Some(copy) = &recovery.copy {
-            copy.save(self.bucket, &state.saved());
-        }
-        recovery.buckets[self.bucket].copied.notify_waiters();
-        Ok(())
-    }
-
-    fn take_in(&self, changes: &[Change], page: &LogPage, afresh: bool) -> Result<()> {
-        let (recovery, mut state) = (self.recovery, self.state()?);
-        state.saw(page.fence);
-        let Some(copy) = recovery.copy.as_ref().filter(|_| Rule::FollowTheLog.holds()) else {
-            return Ok(());
-        };
-        for change in changes {
-            recovery.counting(&mut state, |state| state.journal.hear(change));
-            // The log is right about everything up to the moment when it was read.
-            match change.has_ended() {
-                true => copy.remove(self.bucket, change, page.fence),
-                false => copy.put(self.bucket, change, page.fence),
-            }
-        }
-        if !afresh {
-            state.progress.advance(page.reached);
-            copy.save(self.bucket, &state.saved());
-        }
-        Ok(())
-    }
-}
+/// What a reply or a heartbeat tells of is usually on its way already.
+const WAIT_FOR_A_SEGMENT: Duration = Duration::from_millis(5);
 
 impl Recovery {
-    /// A change stays until Redis's log has dropped it too. Until then it may have to be restored,
-    /// to end an earlier one that would have lasted longer.
-    pub(super) async fn sweep_forever(&self) {
-        let Some(copy) = &self.copy else { return std::future::pending().await };
-        let mut swept_at = Instant::now();
-        loop {
-            sleep(WHEN_FULL).await;
-            self.lower_short_for();
-            if swept_at.elapsed() < SWEEP_EVERY && self.no_room_for_lasting().is_none() {
-                continue;
-            }
-            for bucket in 0..self.buckets.len() {
-                let (floor, now) = {
-                    let progress = &self.bucket(bucket).progress;
-                    (progress.log_floor.min(progress.position), progress.caught_up_at)
-                };
-                // What is left of a failed sweep goes with the next.
-                let _ = copy.sweep(bucket, floor, now).await;
-            }
-            swept_at = Instant::now();
+    pub fn hear_segment(&self, segment: Segment) {
+        let Some((copy, slot)) = self.copy.as_ref().zip(self.buckets.get(segment.bucket)) else {
+            return;
+        };
+        let mut state = slot.state.lock().unwrap();
+        self.apply_segment(copy, &mut state, segment);
+        if !state.replica.is_caught_up() {
+            slot.is_behind.notify_one();
         }
+    }
+
+    fn apply_segment(&self, copy: &Copy, state: &mut Bucket, segment: Segment) {
+        if segment.epoch != state.epoch() || !state.is_in_an_epoch() {
+            return;
+        }
+        state.clock.note_offset(segment.offset);
+        let Some(Segment { bucket, epoch, to, changes, .. }) = state.replica.admit(segment) else {
+            return;
+        };
+        self.apply(copy, bucket, state, &changes);
+        state.replica.advance(epoch, to);
+        copy.advance(bucket, epoch, to);
+        if state.in_sync.has(&self.process.id) && changes.iter().any(|it| it.reach() == Reach::Disk)
+        {
+            copy.demand();
+        }
+    }
+
+    fn apply(&self, copy: &Copy, bucket: usize, state: &mut Bucket, changes: &[Change]) {
+        for change in changes {
+            self.counting(state, |state| state.journal.supersede(change));
+            copy.apply(bucket, change);
+        }
+    }
+
+    /// The one task that edits the bucket's copy other than by segments.
+    pub(super) async fn follow_forever(&self, bucket: usize) {
+        let Some(copy) = &self.copy else { return std::future::pending().await };
+        let (slot, mut swept_at) = (&self.buckets[bucket], Instant::now());
+        loop {
+            tokio::select! {
+                biased;
+                () = slot.is_behind.notified() => {}
+                () = slot.changed.notified() => {}
+            }
+            let is_behind = || {
+                let state = self.bucket(bucket);
+                state.is_in_an_epoch() && !state.replica.is_caught_up()
+            };
+            if is_behind() && self.bucket(bucket).replica.cursor().is_some() {
+                sleep(WAIT_FOR_A_SEGMENT).await;
+            }
+            // Whatever fails is tried again after the next heartbeat.
+            while is_behind() && Box::pin(self.place(bucket).follow(copy)).await.is_ok() {
+                if self.bucket(bucket).in_sync.has(&self.process.id) {
+                    copy.demand();
+                }
+                slot.copied.notify_waiters();
+            }
+            let every = if self.no_room_for_lasting().is_some() { WHEN_FULL } else { SWEEP_EVERY };
+            if swept_at.elapsed() >= every {
+                let _ = Box::pin(self.place(bucket).sweep(copy)).await;
+                swept_at = Instant::now();
+            }
+        }
+    }
+}
+
+/// While it lives, segments wait.
+struct Held<'a>(Place<'a>, &'a Copy);
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        let Self(Place { recovery, bucket, .. }, copy) = *self;
+        let mut state = recovery.bucket(bucket);
+        for segment in state.replica.release() {
+            recovery.apply_segment(copy, &mut state, segment);
+        }
+    }
+}
+
+impl<'a> Place<'a> {
+    fn hold(self, copy: &'a Copy) -> Result<Held<'a>> {
+        self.state()?.replica.hold();
+        Ok(Held(self, copy))
+    }
+
+    pub async fn read_log(&self, read: ReadLog) -> Result<LogPage> {
+        match self.run(Keys::Bucket, &read).await? {
+            Logged::Page(page) => Ok(page),
+            Logged::Diverged => {
+                self.state()?.replica.has_diverged = true;
+                self.recovery.distrust(self.bucket, self.epoch);
+                Err(Outage::JustLost.into())
+            }
+        }
+    }
+
+    async fn take_in(&self, copy: &Copy, mut changes: Vec<Change>) -> Result<()> {
+        {
+            let mut state = self.state()?;
+            changes.retain(|change| !state.replica.seen().has_seen(change.dot()));
+            self.recovery.apply(copy, self.bucket, &mut state, &changes);
+        }
+        copy.has_caught_up().await
+    }
+
+    fn advance(&self, copy: &Copy, page: &LogPage) -> Result<()> {
+        let (mut state, end) = (self.state()?, Cursor { position: page.position, tag: page.tag });
+        for dot in page.seen.dots() {
+            if !state.replica.seen().has_seen(dot) {
+                state.replica.see(dot);
+                copy.advance(self.bucket, dot.epoch, Cursor { position: dot.position, tag: 0 });
+            }
+        }
+        state.replica.advance(self.epoch, end);
+        copy.advance(self.bucket, self.epoch, end);
+        Ok(())
+    }
+
+    /// Reads on to the end of the log, if that is enough.
+    async fn follow(self, copy: &Copy) -> Result<()> {
+        let held = self.hold(copy)?;
+        let cursor = self.state()?.replica.cursor();
+        let (mut after, mut tag) = cursor.map(|it| (it.position, it.tag)).unzip();
+        loop {
+            let page = self.read_log(ReadLog { after, tag, with_records: true }).await?;
+            if page.has_gap || !self.state()?.replica.seen().has_seen_all(&page.seen) {
+                drop(held);
+                return self.merge_from_redis(copy).await;
+            }
+            self.take_in(copy, Change::read_all(&page.changes).collect()).await?;
+            if page.next.is_none() {
+                return self.advance(copy, &page);
+            }
+            (after, tag) = (page.next, None);
+        }
+    }
+
+    /// Takes what the copy has not seen, and drops what Redis has seen end.
+    async fn merge_from_redis(self, copy: &Copy) -> Result<()> {
+        // Buckets that are copied together would each touch much of the file with every write.
+        let _turn = self.recovery.copying.acquire().await;
+        let _held = self.hold(copy)?;
+        let (mut next, mut first, mut present) = (Some(0), None, HashSet::new());
+        while let Some(after) = next {
+            let page = self
+                .read_log(ReadLog { after: Some(after), tag: None, with_records: true })
+                .await?;
+            let changes: Vec<_> = Change::read_all(&page.changes).collect();
+            present.extend(changes.iter().map(Change::dot));
+            self.take_in(copy, changes).await?;
+            next = page.next;
+            first.get_or_insert(page);
+        }
+        // Later pages may have missed endings, so the copy is only as far as the first.
+        let first = first.expect("one page was read");
+        let mut seen = first.seen.clone();
+        seen.see(Dot { epoch: self.epoch, position: first.position });
+        self.retain(copy, |change| !seen.has_seen(change.dot()) || present.contains(&change.dot()))
+            .await?;
+        self.advance(copy, &first)
+    }
+
+    async fn retain(&self, copy: &Copy, keep: impl Fn(&Change) -> bool) -> Result<()> {
+        let mut next = Some(Vec::new());
+        while let Some(after) = next {
+            let page;
+            (page, next) = copy.page(self.bucket, &[], &after, PAGE).await?;
+            drop(self.state()?);
+            page.iter().filter(|change| !keep(change)).for_each(|it| copy.remove(self.bucket, it));
+            copy.has_caught_up().await?;
+        }
+        Ok(())
+    }
+
+    /// Removes what has expired.
+    async fn sweep(self, copy: &Copy) -> Result<()> {
+        let (bucket, now) = (self.bucket, self.state()?.clock.kept.agreed);
+        if !copy.take_soonest_end(bucket, now) {
+            return Ok(());
+        }
+        let _turn = self.recovery.copying.acquire().await;
+        let lasts = |change: &Change| {
+            (change.ends() > now).then(|| copy.note_end(bucket, change)).is_some()
+        };
+        let swept = match self.hold(copy) {
+            Ok(_held) => self.retain(copy, lasts).await,
+            Err(lost) => Err(lost),
+        };
+        swept.inspect_err(|_| copy.note_ended(bucket))
     }
 }

@@ -1,5 +1,5 @@
 //! What this server remembers of one bucket in memory alone: the short leases that it has reported,
-//! and recent endings.
+//! and their recent endings.
 
 use std::{
     borrow::Borrow,
@@ -10,7 +10,7 @@ use std::{
 
 use crate::store::protocol::{Change, Reach};
 
-/// Of a bucket's own endings, which makes 100,000 in all. It keeps four times as many from the log.
+/// Of a bucket's own endings, which makes 100,000 in all.
 const ENDINGS: usize = 800;
 
 struct ByKey(Change);
@@ -45,13 +45,8 @@ impl Eq for ByKey {}
 pub struct Journal {
     leases: BTreeSet<ByKey>,
     soonest_end: u64,
-    /// Of short leases, made through this server.
+    /// Made through this server.
     own_endings: VecDeque<Change>,
-    /// As read from the log, in order. It has every one after `floor`.
-    logged_endings: VecDeque<Change>,
-    pub floor: u64,
-    /// The latest of them that was dropped since the log was last read from its start.
-    dropped: u64,
     /// How many of its own endings did not fit.
     pub forgotten: u64,
 }
@@ -61,9 +56,9 @@ impl Journal {
         self.leases.len()
     }
 
-    /// Takes in a change that this server made. False if it is for the copy instead.
-    pub fn note(&mut self, change: &Change) -> bool {
-        if change.has_ended() && change.is_lease() && change.reach() != Reach::Disk {
+    /// Takes in a change of a lease that this server made.
+    pub fn note(&mut self, change: &Change) {
+        if change.has_ended() && change.reach() != Reach::Disk {
             self.leases.remove(change.key());
             if self.own_endings.len() == ENDINGS {
                 self.own_endings.pop_front();
@@ -75,33 +70,14 @@ impl Journal {
             self.leases.replace(ByKey(change.clone()));
         } else {
             self.supersede(change);
-            return false;
         }
-        true
     }
 
     /// Takes in an entry of the log.
-    pub fn hear(&mut self, change: &Change) {
-        self.supersede(change);
-        if change.has_ended() {
-            if self.logged_endings.len() == 4 * ENDINGS {
-                self.drop_endings_through(self.logged_endings[0].position());
-            }
-            self.logged_endings.push_back(change.clone());
-        }
-    }
-
-    fn supersede(&mut self, logged: &Change) {
+    pub fn supersede(&mut self, logged: &Change) {
         let own = self.leases.get(logged.key());
         if own.is_some_and(|own| logged.has_ended() || logged.ends() >= own.0.ends()) {
             self.leases.remove(logged.key());
-        }
-    }
-
-    pub fn drop_endings_through(&mut self, position: u64) {
-        self.floor = self.floor.max(position);
-        while let Some(ending) = self.logged_endings.pop_front_if(|it| it.position() <= position) {
-            self.dropped = ending.position();
         }
     }
 
@@ -123,21 +99,6 @@ impl Journal {
 
     pub fn own_endings(&self) -> impl Iterator<Item = &Change> {
         self.own_endings.iter()
-    }
-
-    pub fn logged_endings(&self) -> impl Iterator<Item = &Change> {
-        self.logged_endings.iter()
-    }
-
-    /// Before the log is read from its start. Until that is done, no ending is known to `position`.
-    pub fn forget_logged_endings(&mut self, position: u64) {
-        self.logged_endings.clear();
-        (self.floor, self.dropped) = (position, 0);
-    }
-
-    /// When that is done, and the log lacked everything up to `floor`.
-    pub fn has_read_afresh(&mut self, floor: u64) {
-        self.floor = floor.max(self.dropped);
     }
 
     /// Moves every end onto a clock that is so far ahead.

@@ -7,13 +7,16 @@ use futures_util::{StreamExt, TryStreamExt, future::join_all, stream};
 use serde_bytes::ByteBuf;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::{Place, Recovery, bucket::Phase, restore::name_of};
+use super::{Place, Recovery, merge::name_of};
 use crate::{
     domain::Name,
     store::{
         batch::{Answer, Terms},
         error::{Outage, Result},
-        protocol::{Adopt, Adopted, Keys, Leave, Request, Rule, timing::SILENCE},
+        protocol::{
+            Adopt, Adopted, Keys, Leave, Request, Rule,
+            timing::{HUNG, PATIENCE, SILENCE},
+        },
     },
 };
 
@@ -24,7 +27,8 @@ impl Recovery {
     /// Call it when no more requests are served. It gives up on Redis at `deadline`.
     pub async fn leave(&self, deadline: Instant) {
         let leave = async |bucket| timeout_at(deadline, self.leave_bucket(bucket)).await;
-        if !self.options.alone {
+        self.is_leaving.store(true, Relaxed);
+        if !self.options.alone && self.check_disk().is_ok() {
             let left = join_all((0..self.buckets.len()).map(leave)).await;
             if left.iter().any(|left| left.is_err()) {
                 tracing::warn!(
@@ -35,18 +39,18 @@ impl Recovery {
         }
         // From here on no reply is passed on, so what is saved is all that was reported.
         let Some(copy) = &self.copy else { return };
-        let mut has_forgotten = false;
         for bucket in 0..self.buckets.len() {
             let mut state = self.bucket(bucket);
             state.stop();
-            has_forgotten |= state.forgotten_for(Instant::now()).is_some();
             let (mut saved, leases) = (state.saved(), state.journal.leases(&[], &[], usize::MAX));
             saved.journal = leases.iter().map(|lease| ByteBuf::from(&lease.bytes()[..])).collect();
             copy.save(bucket, &saved);
         }
-        copy.change_server(|server| server.is_clean = !has_forgotten);
-        if let Err(error) = copy.merge().await {
-            tracing::error!("the next start will count as one after a crash: {error}");
+        copy.change_server(|server| server.is_clean = self.process.forgotten_for().is_none());
+        if !matches!(timeout(HUNG, copy.merge()).await, Ok(Ok(()))) {
+            tracing::error!(
+                "the state folder was not saved, so the next start counts as one after a crash"
+            );
         }
     }
 
@@ -56,19 +60,16 @@ impl Recovery {
             let changed = slot.changed.notified();
             let epoch = {
                 let state = self.bucket(bucket);
-                match state.phase {
-                    // Its name stands for the leases that it has forgotten.
-                    _ if state.forgotten_for(Instant::now()).is_some() => return,
-                    Phase::Starting | Phase::Left => return,
-                    Phase::Restoring(..) | Phase::Serving(Some(_)) => None,
-                    Phase::CheckedIn(_) | Phase::Serving(None) => Some(state.epoch),
+                if !state.is_in_an_epoch() {
+                    return;
                 }
+                state.next_work().is_none().then(|| state.epoch())
             };
             if let Some(epoch) = epoch {
                 if (Place { recovery: self, bucket, epoch }).leave().await.is_ok() {
                     return;
                 }
-                slot.is_leaving.store(false, Relaxed);
+                slot.has_left.store(false, Relaxed);
                 self.distrust(bucket, epoch);
                 // While Redis is known to be down, calls fail at once.
                 sleep(LOOK_EVERY).await;
@@ -85,8 +86,12 @@ impl Place<'_> {
             let names = leases.iter().map(name_of).collect::<Result<BTreeSet<_>>>()?;
             let adoptions = stream::iter(names).map(|name| self.adopt(name));
             adoptions.buffer_unordered(LOCKS_AT_ONCE).try_collect::<()>().await?;
+            if !leases.is_empty() {
+                let end = self.state()?.replica.end();
+                self.confirmed(end, Instant::now() + PATIENCE).await?;
+            }
         }
-        self.recovery.buckets[self.bucket].is_leaving.store(true, Relaxed);
+        self.recovery.buckets[self.bucket].has_left.store(true, Relaxed);
         let (mut unaware, since) = self.strike_name(None).await?;
         self.state()?.has_left();
         self.recovery.tell_others(self.bucket);
@@ -97,7 +102,13 @@ impl Place<'_> {
                 unaware = self.strike_name(Some(since)).await.map_or(0, |(unaware, _)| unaware);
             }
         };
-        let _ = timeout(SILENCE, all_know).await;
+        // Its own copy should show that it has left.
+        let follow = async {
+            while self.state().is_ok_and(|state| !state.replica.is_caught_up()) {
+                sleep(LOOK_EVERY).await;
+            }
+        };
+        let _ = timeout(SILENCE, async { tokio::join!(biased; all_know, follow) }).await;
         Ok(())
     }
 

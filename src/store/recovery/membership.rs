@@ -25,10 +25,7 @@ pub const NEWCOMER: Standing =
 pub struct Membership {
     pub standing: Standing,
     pub version: u64,
-    /// The list as it was last read, and where the log then ended.
-    pub listed: String,
-    log_last: u64,
-    /// The same with those that have left since, until all that they logged has been copied.
+    /// The list as it was last read.
     pub names: String,
     /// The bucket's fence and the time when this server last knew that there were no others.
     pub names_at: u64,
@@ -40,9 +37,8 @@ pub fn ids(list: &str) -> impl Iterator<Item = &str> {
 }
 
 impl Membership {
-    pub fn new(names: String, is_member: bool, names_at: u64, heard_at: u64) -> Self {
-        let standing = if is_member { Standing::Member } else { NEWCOMER };
-        Self { standing, version: 0, listed: String::new(), log_last: 0, names, names_at, heard_at }
+    pub fn new(names: String, names_at: u64, heard_at: u64) -> Self {
+        Self { standing: NEWCOMER, version: 0, names, names_at, heard_at }
     }
 
     pub fn is_member(&self) -> bool {
@@ -75,23 +71,12 @@ impl Membership {
                 Standing::Newcomer { listed, unconfirmed, is_confirmed: false }
             }
         };
-        if reply.members != self.listed {
-            let new = ids(&reply.members).filter(|id| !self.names.contains(id));
-            self.names += &new.fold(String::new(), |new, id| new + id + ",");
-            (self.listed, self.log_last) = (reply.members.clone(), reply.beat.log_last);
-        }
+        self.names.clone_from(&reply.members);
         self.version = reply.version;
-    }
-
-    /// This server's copy has the log up to this position.
-    pub fn copied(&mut self, position: u64) {
-        if position >= self.log_last && self.names.len() != self.listed.len() {
-            self.names.clone_from(&self.listed);
-        }
     }
 
     /// How many servers are on the list, this one included.
     pub fn count(&self) -> usize {
-        ids(&self.listed).count()
+        ids(&self.names).count()
     }
 }

@@ -1,9 +1,11 @@
 //! Keeps what has been reported from being lost with Redis's data. `docs/safety.md` gives the
-//! argument, and `lua/ops/check_in.lua` and `restore.lua` are the other half.
+//! argument, and `lua/ops/check_in.lua` and `merge_turn.lua` are the other half.
 //!
-//! - `bucket`: the state machine, with its parts `clock`, `membership`, `progress` and `journal`
-//! - `driver`: the task that drives it, with the work in `restore` and `follow`
-//! - `copy`: everything lasting, on disk. `share` gets it to one more machine
+//! - `bucket`: the state machine, with its parts `clock`, `membership`, `in_sync`, `replica`,
+//!   `journal` and `saved`
+//! - `driver`: the task that drives it
+//! - `copy`: everything lasting, on disk. `follow` fills it, and `merge` gives it back
+//! - `confirm`: gets each lasting change to the servers in sync
 //! - `leave`: a clean stop
 //! - `report`: the same for people
 //!
@@ -11,17 +13,19 @@
 
 mod bucket;
 mod clock;
+mod confirm;
 pub mod copy;
 mod driver;
 mod follow;
+mod in_sync;
 mod journal;
 mod leave;
 mod membership;
-mod progress;
+mod merge;
+mod replica;
 mod report;
-mod restore;
 mod room;
-mod share;
+mod saved;
 
 use std::{
     path::PathBuf,
@@ -32,14 +36,15 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::join_all;
 use tokio::{
-    sync::{Notify, Semaphore, mpsc},
+    sync::{Notify, Semaphore},
     time::{Instant, timeout_at},
 };
 
-pub use self::bucket::Saved;
+pub use self::saved::Saved;
 use self::{
-    bucket::{Bucket, Hold, Phase},
+    bucket::{Bucket, Hold, Process},
     copy::Copy,
     driver::Place,
 };
@@ -48,22 +53,24 @@ use super::{
     error::{Outage, Result, StoreError},
     migration::Migration,
     protocol::{
-        Change, Monotonic, Reach, Rule, Stamp, Survey, WakeSink,
-        timing::{FENCE_STEP, PATIENCE},
+        Change, Epoch, Kind, Monotonic, Reach, Stamp, Survey, WakeSink, double,
+        timing::{FENCE_STEP, HEARTBEAT, PATIENCE},
     },
 };
 use crate::{domain::Name, metrics::StoreMetrics};
 
 /// Operations of restoring that may be under way, so that renewals and heartbeats find a short queue.
 const RESTORING_AT_ONCE: usize = 128;
-const COPYING_AT_ONCE: usize = 8;
-const WANTED: usize = 10_000;
+/// Buckets that read or write all of their copy at once.
+const BUCKETS_AT_ONCE: usize = 8;
 
 pub struct RecoveryOptions {
     pub grace: Duration,
     pub min_pause: Duration,
+    /// After so long, a recovery gives up on the servers that are missing.
+    pub force_after: Option<Duration>,
     pub max_remembered: usize,
-    /// From 1 to 2^48.
+    /// This process's random ID, from 1 to 2^48.
     pub server: u64,
     pub host: String,
     /// No other server can use the store.
@@ -89,8 +96,14 @@ struct Slot {
     nudge: Notify,
     /// A heartbeat has been answered, or has failed.
     changed: Notify,
+    /// The copy has caught up with the log, or has missed some of it.
     copied: Notify,
-    is_leaving: AtomicBool,
+    is_behind: Notify,
+    /// The set in sync, or what one of them has confirmed, has changed.
+    confirmed: Notify,
+    /// A request waits for the bucket's merge.
+    is_wanted: Notify,
+    has_left: AtomicBool,
 }
 
 pub struct Recovery {
@@ -98,19 +111,23 @@ pub struct Recovery {
     /// None if nothing is to outlive the server.
     pub copy: Option<Copy>,
     options: RecoveryOptions,
+    process: Process,
+    /// Its folder's name, its version and its host.
     about: String,
     buckets: Vec<Slot>,
     /// It has joined some bucket.
     is_running: AtomicBool,
+    is_leaving: AtomicBool,
     /// In all the journals.
     short_leases: AtomicUsize,
     /// On the embedded store: what the disk says of how long short leases last, and that write's ticket.
     short_for: Mutex<(u64, u64)>,
     restoring: Semaphore,
     copying: Semaphore,
-    wanted: (mpsc::Sender<Name>, tokio::sync::Mutex<mpsc::Receiver<Name>>),
+    scanning: Semaphore,
+    merging: Semaphore,
     migration: Migration,
-    sharing: share::Sharing,
+    confirming: confirm::Confirming,
     report: Mutex<report::Report>,
     wakes: WakeSink,
     metrics: StoreMetrics,
@@ -120,43 +137,49 @@ impl Recovery {
     pub fn new(
         batcher: Batcher,
         copy: Option<(Copy, Vec<Saved>)>,
-        mut options: RecoveryOptions,
+        options: RecoveryOptions,
         wakes: WakeSink,
         metrics: StoreMetrics,
     ) -> Self {
         let (copy, saved) = copy.unzip();
         let (mut saved, server) = (saved.unwrap_or_default(), copy.as_ref().map(Copy::server));
-        options.first_start &= saved.iter().all(|saved| saved.origin.is_none());
         saved.resize_with(batcher.layout.buckets().len(), Saved::default);
-        // The wall clock is given the time to pass the step that a crash adds to the fences.
-        let forgotten = server.as_ref().filter(|server| !server.is_clean).map(|server| {
-            let alone =
-                Duration::from_millis(server.short_for).max(Duration::from_micros(FENCE_STEP));
-            Instant::now() + if options.alone { alone } else { options.grace }
-        });
-        let slot = |(bucket, saved)| {
-            let mut state = Bucket::new(saved, forgotten, options.monotonic.clone());
-            state.saw_in_folder(copy.as_ref().map_or(0, |copy| copy.highest_position(bucket)));
-            let (news, nudge, changed, copied, is_leaving) = Default::default();
-            Slot { state: Mutex::new(state), news, nudge, changed, copied, is_leaving }
+        let has_crashed = server.as_ref().is_some_and(|server| !server.is_clean);
+        let forgotten_until =
+            server.as_ref().filter(|_| has_crashed && options.alone).map(|server| {
+                let short_for =
+                    Duration::from_millis(server.short_for).min(options.grace + HEARTBEAT);
+                // The wall clock is given the time to pass the step that a crash adds to the fences.
+                Instant::now() + short_for.max(Duration::from_micros(FENCE_STEP))
+            });
+        let (id, monotonic) = (batcher.sender.id.clone(), options.monotonic.clone());
+        let process = Process { id, has_crashed, forgotten_until, monotonic };
+        let slot = |saved| {
+            let state = Mutex::new(Bucket::new(saved, process.clone()));
+            let (news, nudge, changed, copied, is_behind, confirmed, is_wanted, has_left) =
+                Default::default();
+            Slot { state, news, nudge, changed, copied, is_behind, confirmed, is_wanted, has_left }
         };
-        let buckets: Vec<_> = saved.into_iter().enumerate().map(slot).collect();
+        let buckets: Vec<_> = saved.into_iter().map(slot).collect();
         let short_leases = buckets.iter().map(|slot| slot.state.lock().unwrap().journal.len());
-        let (want, wanted) = mpsc::channel(WANTED);
+        let name = server.as_ref().map_or(options.server, |server| server.name);
         Self {
-            about: format!("{} {}", env!("CARGO_PKG_VERSION"), options.host),
+            about: format!("{name:012x} {} {}", env!("CARGO_PKG_VERSION"), options.host),
             short_leases: AtomicUsize::new(short_leases.sum()),
             short_for: Mutex::new((server.map_or(0, |server| server.short_for), 0)),
             batcher,
             copy,
             options,
             buckets,
+            process,
             is_running: AtomicBool::new(false),
+            is_leaving: AtomicBool::new(false),
             restoring: Semaphore::new(RESTORING_AT_ONCE),
-            copying: Semaphore::new(COPYING_AT_ONCE),
-            wanted: (want, wanted.into()),
+            copying: Semaphore::new(BUCKETS_AT_ONCE),
+            scanning: Semaphore::new(BUCKETS_AT_ONCE),
+            merging: Semaphore::new(BUCKETS_AT_ONCE),
             migration: Default::default(),
-            sharing: Default::default(),
+            confirming: Default::default(),
             report: Mutex::default(),
             wakes,
             metrics,
@@ -173,7 +196,7 @@ impl Recovery {
 
     /// The first bucket's origin, once this server has served there.
     pub fn store_id(&self) -> Option<u64> {
-        self.bucket(0).progress.origin
+        self.bucket(0).origin()
     }
 
     pub async fn has_served(&self) {
@@ -196,6 +219,44 @@ impl Recovery {
         }
     }
 
+    /// Has every bucket send a heartbeat, and returns when those have been answered or have failed.
+    pub async fn settle(&self) {
+        let beat = async |slot: &Slot| {
+            for _ in 0..2 {
+                // The first answer may be to a call that was out already.
+                let changed = slot.changed.notified();
+                slot.nudge.notify_one();
+                changed.await;
+            }
+        };
+        let _ =
+            timeout_at(Instant::now() + PATIENCE, join_all(self.buckets.iter().map(beat))).await;
+    }
+
+    /// Returns when the copy has all that the log had at the last heartbeat.
+    pub async fn has_all(&self, bucket: usize) -> Result<()> {
+        let (until, at) = (Instant::now() + PATIENCE, self.place(bucket));
+        let end = at.state()?.replica.end();
+        loop {
+            self.check_disk()?;
+            {
+                let state = at.state()?;
+                match (&state.failure, state.pause()) {
+                    (Some(failure), _) => return Err(failure.clone()),
+                    (_, Some(pause)) => return Err(self.paused(pause)),
+                    _ if state.is_up_to_date()
+                        && state.replica.cursor().is_some_and(|it| it.position >= end) =>
+                    {
+                        return Ok(());
+                    }
+                    _ if Instant::now() >= until => return Err(Outage::Copying.into()),
+                    _ => {}
+                }
+            }
+            tokio::time::sleep(HEARTBEAT / 50).await;
+        }
+    }
+
     /// Returns when every bucket has been tried. Only what no retry can help is an error.
     pub async fn joined(&self) -> Result<()> {
         let until = Instant::now() + PATIENCE;
@@ -212,21 +273,47 @@ impl Recovery {
         self.bucket(0).membership.count() > 1
     }
 
-    /// Succeeds once this server may report from the bucket, and has had a whole copy of it.
+    /// Fails while this server's disk has failed or hangs.
+    pub fn check_disk(&self) -> Result<()> {
+        let failure = self.copy.as_ref().and_then(Copy::failure);
+        failure.map_or(Ok(()), |why| {
+            Err(Outage::Disk { folder: self.options.folder.clone(), why }.into())
+        })
+    }
+
+    /// Has this lock's bucket merged before the rest.
+    pub fn want(&self, name: &Name) {
+        self.buckets[self.batcher.layout.bucket_of(name)].is_wanted.notify_waiters();
+    }
+
+    /// Succeeds once this server may report from the bucket, and is in sync there if it can be. One
+    /// that was ready before a pause, or before it was dropped, stays so.
     pub async fn introduced(&self, bucket: usize, until: Instant) -> Result<()> {
         let slot = &self.buckets[bucket];
         loop {
             let (changed, copied) = (slot.changed.notified(), slot.copied.notified());
-            let why = match &*self.bucket(bucket) {
-                state if state.membership.is_member() && state.progress.lineage > 0 => {
-                    return Ok(());
+            self.check_disk()?;
+            let is_full = |bucket| self.bucket(bucket).in_sync.is_full_without(&self.process.id);
+            let is_left_out = is_full(0)
+                || is_full(bucket)
+                || self.copy.as_ref().is_none_or(|it| it.no_room().is_some() || it.is_slow());
+            let why = {
+                let state = self.bucket(bucket);
+                let is_settled = match state.pause() {
+                    Some(_) => state.origin().is_some(),
+                    None => is_left_out && (state.is_up_to_date() || self.copy.is_none()),
+                };
+                match (&state.failure, state.pause()) {
+                    _ if state.membership.is_member()
+                        && (is_settled || state.in_sync.has_joined) =>
+                    {
+                        return Ok(());
+                    }
+                    (Some(failure), _) => return Err(failure.clone()),
+                    (_, Some(pause)) if !pause.told.brief => return Err(self.paused(pause)),
+                    _ if state.membership.is_member() => Outage::Copying,
+                    _ => Outage::Unseen,
                 }
-                Bucket { failure: Some(failure), .. } => return Err(failure.clone()),
-                state if let Some(pause) = state.pause().filter(|pause| !pause.told.brief) => {
-                    return Err(StoreError::Paused(pause.into()));
-                }
-                state if state.membership.is_member() => Outage::Copying,
-                _ => Outage::Unseen,
             };
             let either = async {
                 tokio::select! { biased; () = changed => {}, () = copied => {} }
@@ -239,6 +326,7 @@ impl Recovery {
     /// once it may also tell a client of the result.
     pub async fn stamp(&self, bucket: usize, for_client: bool, until: Instant) -> Result<Stamp> {
         loop {
+            self.check_disk()?;
             let hold = match self.bucket(bucket).stamp(for_client, Instant::now()) {
                 Ok(stamp) => return Ok(stamp),
                 Err(hold) => hold,
@@ -248,7 +336,7 @@ impl Recovery {
     }
 
     /// Returns when a reply from this epoch may be passed on, as far as membership goes.
-    pub async fn may_report(&self, bucket: usize, epoch: u64, until: Instant) -> Result<()> {
+    pub async fn may_report(&self, bucket: usize, epoch: Epoch, until: Instant) -> Result<()> {
         {
             let state = self.bucket(bucket);
             if state.may_report() && state.membership.is_member() {
@@ -262,23 +350,19 @@ impl Recovery {
         }
     }
 
-    /// Returns when what a reply reveals is on disk, and on one more machine if there is one.
-    pub async fn make_safe(
-        &self,
-        bucket: usize,
-        epoch: u64,
-        owed: Owed,
-        replicas: usize,
-    ) -> Result<()> {
-        let Some((ticket, copy)) = owed.ticket.zip(self.copy.as_ref()) else { return Ok(()) };
-        let shares =
-            !owed.changes.is_empty() && !self.options.alone && Rule::ShareBeforeReporting.holds();
-        let share = async {
-            if shares {
-                self.share(bucket, epoch, &owed.changes, replicas).await;
+    /// Returns when what a reply reveals is on the disk of every server that is in sync.
+    pub async fn make_safe(&self, bucket: usize, epoch: Epoch, owed: Owed) -> Result<()> {
+        let until = Instant::now() + PATIENCE;
+        if let Some((ticket, copy)) = owed.ticket.zip(self.copy.as_ref()) {
+            let synced = timeout_at(until, copy.synced(ticket)).await;
+            self.check_disk().and(synced.unwrap_or(Err(Outage::NotInSync.into())))?;
+        }
+        match owed.position {
+            Some(position) => {
+                Place { recovery: self, bucket, epoch }.confirmed(position, until).await
             }
-        };
-        tokio::join!(biased; copy.synced(ticket), share).0
+            None => Ok(()),
+        }
     }
 
     /// After an operation was told to wait for the pause: returns when it is worth another try.
@@ -297,22 +381,23 @@ impl Recovery {
             slot.nudge.notify_one();
         } else if let Some(pause) = self.bucket(bucket).pause_not_worth_waiting_for(Instant::now())
         {
-            return Err(StoreError::Paused(pause.into()));
+            return Err(self.paused(pause));
         }
         let in_time = timeout_at(until, changed).await.is_ok();
         let state = self.bucket(bucket);
         match (&state.failure, state.pause()) {
             (Some(failure), _) => Err(failure.clone()),
-            _ if matches!(state.phase, Phase::Left) => Err(Outage::Stopping.into()),
+            _ if state.has_stopped() => Err(Outage::Stopping.into()),
             _ if in_time => Ok(()),
-            (_, Some(pause)) => Err(StoreError::Paused(pause.into())),
+            (_, Some(pause)) => Err(self.paused(pause)),
+            _ if state.next_work().is_some() => Err(Outage::Copying.into()),
             _ if hold == Hold::Others => Err(Outage::Unseen.into()),
             _ => Err(Outage::Unsettled.into()),
         }
     }
 
     /// Redis has refused a stamp of this epoch.
-    pub fn distrust(&self, bucket: usize, epoch: u64) {
+    pub fn distrust(&self, bucket: usize, epoch: Epoch) {
         self.bucket(bucket).distrust(epoch);
         self.buckets[bucket].nudge.notify_one();
     }
@@ -320,39 +405,42 @@ impl Recovery {
 
 impl Observer for Recovery {
     /// Fails if the server has left that epoch, and so could no longer restore them.
-    fn note(&self, bucket: usize, epoch: u64, changes: &[u8]) -> Result<Owed> {
+    fn note(&self, bucket: usize, epoch: Epoch, changes: &[u8]) -> Result<Owed> {
         let (at, mut owed, mut short_for) =
             (Place { recovery: self, bucket, epoch }, Owed::default(), 0);
         let mut state = at.state()?;
         for change in Change::read_all(changes) {
-            let position = change.position();
-            state.saw(position);
-            let Some(copy) = &self.copy else { continue };
-            if !self.counting(&mut state, |state| state.journal.note(&change))
-                && position > state.progress.position
-            {
-                copy.put(bucket, &change, position);
+            if change.kind() == Kind::Member {
+                // It stands for all that the operation has logged or revealed.
+                let (barrier, members) = change.record().split_at(8);
+                let members = str::from_utf8(members).map_err(|_| Outage::Unreadable)?;
+                if state.in_sync.update(double(barrier), members, &self.process.id) {
+                    self.buckets[bucket].confirmed.notify_waiters();
+                    self.copy.as_ref().map(Copy::demand);
+                }
+                state.saw(change.fence());
+                state.replica.hear_of(change.dot().position.max(double(barrier)));
+                owed.position = Some(change.dot().position);
+                continue;
             }
-            if change.reach() != Reach::Disk {
-                short_for = short_for.max(if change.is_lease() && !change.has_ended() {
-                    change.ends()
-                } else {
-                    0
-                });
-            } else if !(state.is_old(position) && position <= copy.synced_position(bucket)) {
-                owed.changes.push(change);
+            state.saw(change.dot().position);
+            if self.copy.is_some() {
+                self.counting(&mut state, |state| state.journal.note(&change));
             }
+            if change.reach() == Reach::Journal && !change.has_ended() {
+                short_for = short_for.max(change.ends());
+            }
+        }
+        if owed.position.is_some() && !state.replica.is_caught_up() {
+            self.buckets[bucket].is_behind.notify_one();
         }
         let now = state
             .clock
             .count()
             .map_or(state.clock.kept.agreed, |it| it.latest(self.options.monotonic.now()));
         drop(state);
-        if let Some(copy) = self.copy.as_ref().filter(|_| !owed.changes.is_empty()) {
-            owed.ticket = Some(if Rule::SyncBeforeReporting.holds() { copy.demand() } else { 0 });
-        }
         if self.options.alone && short_for > 0 {
-            owed.ticket = owed.ticket.max(self.raise_short_for(short_for.saturating_sub(now)));
+            owed.ticket = self.raise_short_for(short_for.saturating_sub(now));
         }
         Ok(owed)
     }

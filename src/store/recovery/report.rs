@@ -1,39 +1,31 @@
 //! What operators see of recovery: log lines, metrics and the pause.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::atomic::Ordering::Relaxed,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::atomic::Ordering::Relaxed, time::Duration};
 
+use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use super::{Recovery, bucket::BucketPause, membership::ids};
 use crate::{
-    domain::Name,
+    domain::{About, Missing, Name, Pause},
     metrics::PutBack,
     store::{
-        error::Pause,
-        protocol::{Cause, Change, Kind, timing::SILENCE},
+        error::StoreError,
+        protocol::{Cause, Change, Kind, Merged, timing::SILENCE},
     },
 };
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
-
-impl From<&BucketPause> for Pause {
-    fn from(pause: &BucketPause) -> Self {
-        let left = (pause.ends - Instant::now()).max(Duration::from_millis(1));
-        Self { left, awaited: ids(&pause.told.awaited).count() }
-    }
-}
+/// How often the log repeats that a recovery needs an operator.
+const REMIND_EVERY: Duration = Duration::from_secs(60);
 
 /// One loss, over all the buckets that it touched.
 struct Episode {
     began: Instant,
     /// It is the start of a store, or of the embedded one's server.
     is_routine: bool,
-    /// The servers last logged as awaited.
-    awaited: Option<BTreeSet<String>>,
+    /// What was last logged as awaited, and when.
+    told: Option<(Vec<Missing>, bool, Instant)>,
     leases: u64,
     marks: u64,
     endings: u64,
@@ -42,34 +34,62 @@ struct Episode {
 #[derive(Default)]
 pub struct Report {
     episode: Option<Episode>,
-    /// Each member's version and host.
-    hosts: BTreeMap<String, String>,
+    /// What each member says of itself.
+    about: BTreeMap<String, String>,
+    /// When this folder last served the store, which is about when the missing were last seen.
+    served_at: u64,
 }
 
 impl Recovery {
-    /// The longest pause of any bucket, everyone who is awaited in any, and whether all are brief.
-    fn pauses(&self) -> (Duration, BTreeSet<String>, bool) {
-        let (mut left, mut awaited, mut is_brief) = (Duration::ZERO, BTreeSet::new(), true);
+    fn describe(&self, pause: &BucketPause) -> Pause {
+        let report = self.report.lock().unwrap();
+        let last_seen_at = Timestamp::from_millisecond(report.served_at as i64)
+            .ok()
+            .filter(|_| report.served_at > 0);
+        let missing = |id: &str| {
+            let About { id, host, .. } =
+                About::read(id, pause.told.about.get(id).or(report.about.get(id)));
+            Missing { id, host, last_seen_at }
+        };
+        let mut missing: Vec<_> = ids(&pause.told.awaited).map(missing).collect();
+        // After a crash its own last process is outwaited, which is nothing to look for.
+        missing.retain(|it| pause.told.needs_operator || !self.about.starts_with(&it.id));
+        missing.sort_unstable();
+        missing.dedup();
+        let left = (pause.ends - Instant::now()).max(Duration::from_millis(1));
+        Pause { left, missing, needs_operator: pause.told.needs_operator }
+    }
+
+    pub(super) fn paused(&self, pause: &BucketPause) -> StoreError {
+        StoreError::Paused(self.describe(pause))
+    }
+
+    /// The longest pause of any bucket with everyone who is awaited in any, and whether all are brief.
+    fn pauses(&self) -> (Pause, bool) {
+        let (mut all, mut is_brief) = (Pause::default(), true);
         for bucket in 0..self.buckets.len() {
             if let Some(pause) = self.bucket(bucket).pause() {
-                (left, is_brief) =
-                    (left.max(Pause::from(pause).left), is_brief && pause.told.brief);
-                awaited.extend(ids(&pause.told.awaited).map(String::from));
+                let Pause { left, missing, needs_operator } = self.describe(pause);
+                (all.left, is_brief) = (all.left.max(left), is_brief && pause.told.brief);
+                all.needs_operator |= needs_operator;
+                all.missing.extend(missing);
             }
         }
-        (left, awaited, is_brief)
+        all.missing.sort_unstable();
+        all.missing.dedup();
+        (all, is_brief)
     }
 
     pub fn pause(&self) -> Pause {
-        let (left, awaited, _) = self.pauses();
-        Pause { left, awaited: awaited.len() }
+        self.pauses().0
     }
 
     /// Brings the gauges up to date.
     pub fn measure(&self) {
-        let (metrics, copied) =
-            (&self.metrics, self.copy.as_ref().map_or(0, |copy| copy.count().0));
-        metrics.awaited.set(self.pause().awaited as i64);
+        let (metrics, pause) = (&self.metrics, self.pause());
+        let copied = self.copy.as_ref().map_or(0, |copy| copy.count().0);
+        metrics.awaited.set(pause.missing.len() as i64);
+        metrics.needs_operator.set(pause.needs_operator.into());
         metrics.remembered.set((copied + self.short_leases.load(Relaxed)) as i64);
         metrics.max_remembered.set(self.options.max_remembered as i64);
         let forgotten = (0..self.buckets.len()).map(|bucket| self.bucket(bucket).journal.forgotten);
@@ -80,26 +100,27 @@ impl Recovery {
     pub(super) fn note_hosts(
         &self,
         bucket: usize,
-        hosts: BTreeMap<String, String>,
+        about: BTreeMap<String, String>,
         is_paused: bool,
     ) {
         if bucket == 0 {
-            let known = &mut self.report.lock().unwrap().hosts;
+            let known = &mut self.report.lock().unwrap().about;
             known.retain(|_, _| is_paused);
-            known.extend(hosts);
+            known.extend(about);
         }
     }
 
     /// True if this is news, and not one more bucket of a known loss.
-    pub(super) fn report_loss(&self, cause: Cause, has_a_past: bool) -> bool {
-        let episode = &mut self.report.lock().unwrap().episode;
-        if episode.is_some() {
+    pub(super) fn report_loss(&self, cause: Cause, served_at: u64) -> bool {
+        let mut report = self.report.lock().unwrap();
+        if report.episode.is_some() {
             return false;
         }
-        let is_routine = self.options.alone || !has_a_past && cause == Cause::Empty;
+        let is_routine = self.options.alone || served_at == 0 && cause == Cause::Empty;
         let began = Instant::now();
-        *episode =
-            Some(Episode { began, is_routine, awaited: None, leases: 0, marks: 0, endings: 0 });
+        report.episode =
+            Some(Episode { began, is_routine, told: None, leases: 0, marks: 0, endings: 0 });
+        report.served_at = served_at;
         let noticed = match cause {
             _ if is_routine => return true,
             Cause::Empty | Cause::Replaced => "its data was wiped or replaced",
@@ -111,35 +132,68 @@ impl Recovery {
             "Redis may have lost leases: {noticed}. New grants pause while the \
              servers restore what they know"
         );
+        if cause == Cause::Empty {
+            tracing::warn!(
+                "the store is being restored from the state folder {:?}. If it was emptied on \
+                 purpose, stop every server, remove their state folders and empty Redis again",
+                self.options.folder
+            );
+        }
         true
     }
 
-    pub(super) fn report_restored(&self, change: &Change) {
-        let mut report = self.report.lock().unwrap();
-        let Some(Episode { leases, marks, endings, .. }) = &mut report.episode else { return };
-        let (kind, count) = match change.kind() {
-            _ if change.has_ended() => ("ending", endings),
-            Kind::Lease | Kind::Hold => ("lease", leases),
-            Kind::Mark | Kind::Job | Kind::Run => ("done_mark", marks),
-        };
-        *count += 1;
-        self.metrics.put_back.get_or_create(&PutBack { kind }).inc();
+    pub(super) fn report_merged<'a>(
+        &self,
+        name: &Name,
+        outcomes: impl Iterator<Item = (&'a Change, Merged)>,
+    ) {
+        let [mut leases, mut marks, mut endings] = [0; 3];
+        for (change, outcome) in outcomes {
+            match (outcome, change.kind()) {
+                (Merged::Added, Kind::Lease | Kind::Hold) => leases += 1,
+                (Merged::Added, _) => marks += 1,
+                (Merged::Removed, _) => endings += 1,
+                (Merged::Conflict, _) => self.report_conflict(name, change),
+                (Merged::Unchanged | Merged::Beaten, _) => {}
+            }
+        }
+        for (kind, count) in [("lease", leases), ("done_mark", marks), ("ending", endings)] {
+            self.metrics.put_back.get_or_create(&PutBack { kind }).inc_by(count);
+        }
+        if let Some(episode) = &mut self.report.lock().unwrap().episode {
+            (episode.leases, episode.marks) = (episode.leases + leases, episode.marks + marks);
+            episode.endings += endings;
+        }
     }
 
-    pub(super) fn report_conflict(&self, name: &Name, lease: &Change) {
+    fn report_conflict(&self, name: &Name, lease: &Change) {
         self.metrics.conflicts.inc();
         tracing::error!(
             lock = name.as_str(),
             fence = lease.fence(),
-            "conflict: this server came after the grace with the only copy of a lease, and the lock \
-             had been granted again. The holder of this fence may have overlapped with the present one"
+            "conflict: grants resumed without this server's copy, and a lock that it holds has \
+             another holder. The holder of this fence may have overlapped with that one"
         );
     }
 
+    pub(super) fn report_dropped<'a>(&self, dropped: impl Iterator<Item = &'a String>) {
+        let known = &self.report.lock().unwrap().about;
+        for id in dropped {
+            let About { id, host, .. } = About::read(id, known.get(id));
+            tracing::warn!(
+                "the server {id} on {} did not confirm in time, and is no longer in sync. It joins \
+                 again when it has caught up. Check its disk and its network",
+                host.escape_debug()
+            );
+        }
+    }
+
     pub(super) async fn report_forever(&self) {
-        let mut was_full = false;
+        let (mut was_full, mut had_failed) = (false, false);
         loop {
             sleep(LOOK_EVERY).await;
+            had_failed = self.watch_disk(had_failed);
+            self.lower_short_for();
             self.report_progress();
             let full = self.no_room_for_lasting().or(self.no_room_for_short());
             if let Some(why) = full.as_ref().filter(|_| !was_full) {
@@ -149,14 +203,35 @@ impl Recovery {
         }
     }
 
+    /// True if it has failed.
+    fn watch_disk(&self, had_failed: bool) -> bool {
+        let Some(copy) = &self.copy else { return false };
+        copy.watch(LOOK_EVERY);
+        let checked = self.check_disk();
+        match (had_failed, &checked) {
+            (false, Err(failure)) => tracing::error!("{failure}"),
+            (true, Ok(())) => tracing::info!("the disk of the state folder works again"),
+            _ => {}
+        }
+        // A disk that confirms just in time would slow every server for ever.
+        let is_one_of_several = || {
+            let in_sync = &self.bucket(0).in_sync;
+            in_sync.has(&self.process.id) && in_sync.ids().count() > 1
+        };
+        if copy.is_slow() && is_one_of_several() {
+            self.suspect(vec![self.process.id.clone()]);
+        }
+        checked.is_err()
+    }
+
     fn report_progress(&self) {
         if self.report.lock().unwrap().episode.is_none() {
             return;
         }
-        let (left, awaited, is_brief) = self.pauses();
-        let Report { episode, hosts } = &mut *self.report.lock().unwrap();
+        let (pause, is_brief) = self.pauses();
+        let episode = &mut self.report.lock().unwrap().episode;
         if let Some(Episode { began, leases, marks, endings, is_routine, .. }) =
-            episode.take_if(|_| left.is_zero())
+            episode.take_if(|_| pause.left.is_zero())
         {
             if !is_routine || leases + marks > 0 {
                 let ms = began.elapsed().as_millis();
@@ -167,28 +242,30 @@ impl Recovery {
                     "grants resumed after {ms} ms. This server restored"
                 );
             }
-        } else if let Some(episode) =
-            episode.as_mut().filter(|it| !is_brief && it.began.elapsed() > SILENCE)
-            && episode.awaited.replace(awaited.clone()).as_ref() != Some(&awaited)
-        {
-            let name_of = |id: &String| match hosts.get(id).and_then(|about| about.split_once(' '))
-            {
-                Some((_, host)) => format!("{id} on {}", host.escape_debug()),
-                None => id.clone(),
-            };
-            let why = match awaited.iter().map(name_of).collect::<Vec<_>>().join(", ") {
-                names if !names.is_empty() => format!("the recovery awaits {names}"),
-                _ if self.options.alone => {
-                    "short leases from before the crash may still be held".into()
-                }
-                _ if episode.is_routine => {
-                    "Redis is empty, and may have been wiped under servers that \
-                     are out of reach. If this store is new, --first-start spares this wait"
-                        .into()
-                }
-                _ => "leases may be held that no running server knows of".into(),
-            };
-            tracing::warn!("{why}. New grants resume in {} ms at the latest", left.as_millis());
+            return;
         }
+        let Some(episode) = episode.as_mut().filter(|it| !is_brief && it.began.elapsed() > SILENCE)
+        else {
+            return;
+        };
+        let is_known = |(missing, needs_operator, at): &(Vec<Missing>, bool, Instant)| {
+            *missing == pause.missing
+                && *needs_operator == pause.needs_operator
+                && at.elapsed() < REMIND_EVERY
+        };
+        if episode.told.as_ref().is_some_and(is_known) {
+            return;
+        }
+        let why = match pause.missing.is_empty() {
+            false => "",
+            true if self.options.alone => "short leases from before the crash may still be held. ",
+            true if episode.is_routine => {
+                "Redis is empty, and may have been wiped under servers that are out of reach. If \
+                 this store is new, --first-start spares this wait. "
+            }
+            true => "leases may be held that no running server knows of. ",
+        };
+        tracing::warn!("{why}{pause}");
+        episode.told = Some((pause.missing, pause.needs_operator, Instant::now()));
     }
 }

@@ -2,8 +2,6 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use tokio::time::Instant;
-
 use super::{Recovery, bucket::Bucket};
 use crate::{
     domain::Name,
@@ -45,7 +43,7 @@ impl Recovery {
 
     pub fn no_room_for_lasting(&self) -> Option<NoRoom> {
         let (copy, most) = (self.copy.as_ref()?, self.options.max_remembered);
-        copy.trouble().or((copy.count().0 >= most).then_some(NoRoom::Count(most)))
+        copy.no_room().or((copy.count().0 >= most).then_some(NoRoom::Count(most)))
     }
 
     /// The same, after counting exactly if the copy is near its bound.
@@ -58,10 +56,11 @@ impl Recovery {
         self.no_room_for_lasting()
     }
 
-    /// From here on a start without a clean stop has forgotten short leases.
+    /// From here on a start without a clean stop is one after a crash, and answers for this process.
     pub(super) async fn note_start(&self) {
         let Some(copy) = &self.copy else { return };
         copy.change_server(|server| server.is_clean = false);
+        (0..self.buckets.len()).for_each(|bucket| copy.save(bucket, &self.bucket(bucket).saved()));
         while copy.synced(copy.demand()).await.is_err() {
             tokio::time::sleep(crate::store::protocol::timing::HEARTBEAT).await;
         }
@@ -75,7 +74,7 @@ impl Recovery {
             *noted = left + STEP_MS;
             copy.change_server(|server| server.short_for = *noted);
             *ticket = copy.demand();
-        } else if copy.trouble().is_some() {
+        } else if copy.no_room().is_some() || copy.failure().is_some() {
             *ticket = copy.demand();
         }
         Some(*ticket)
@@ -83,7 +82,7 @@ impl Recovery {
 
     /// So that a server which crashes while idle has no pause.
     pub(super) fn lower_short_for(&self) {
-        let has_forgotten = self.bucket(0).forgotten_for(Instant::now()).is_some();
+        let has_forgotten = self.process.forgotten_for().is_some();
         let Some(copy) = self.copy.as_ref().filter(|_| !has_forgotten) else { return };
         let (noted, _) = &mut *self.short_for.lock().unwrap();
         if *noted > 0 && self.short_leases.load(Relaxed) == 0 {

@@ -15,9 +15,9 @@ use super::{
     history::{Away, ClockEffect, Loss},
     servers::{Stop, replace},
     wait,
-    world::{GRACE, Node, SERVERS, State, World},
+    world::{Copies, GRACE, Node, SERVERS, State, World},
 };
-use crate::store::backend::embedded::Keyspace;
+use crate::{store::backend::embedded::Keyspace, testkit::disk::MemoryDisk};
 
 const GRACE_MS: u64 = GRACE.as_millis() as u64;
 /// A server that has been silent for this long has been struck off.
@@ -35,6 +35,12 @@ pub enum Fault {
     Deploy,
     /// Every server and Redis die at once, and Redis loses its latest writes or all.
     PowerCut,
+    /// For a while its disk gives errors, or does not answer.
+    DiskFails,
+    DiskHangs,
+    /// It is killed, and comes back with its disk as that was a while ago, or with another's.
+    DiskGoesBack,
+    DiskIsCloned,
     FreezeServer,
     CutServerOff,
     Storm,
@@ -70,6 +76,8 @@ pub enum Fault {
     /// One server's calls are slow for so many ms, so that it knows the time less exactly.
     SlowDown(u64),
     SuspendFor(u64),
+    /// A server stays with the old primary for longer than the grace.
+    SplitForLong,
     /// While a server is suspended, the others leave its primary. It does not hear of that.
     SuspendAndSplit,
     /// A server is frozen until it has been struck off, runs for a moment, and is isolated.
@@ -79,13 +87,17 @@ pub enum Fault {
 use Fault::*;
 
 impl Fault {
-    pub const ALL: [Self; 23] = [
+    pub const ALL: [Self; 27] = [
         CrashServer,
         ReplaceServer,
         RestartServer,
         RetireServer,
         Deploy,
         PowerCut,
+        DiskFails,
+        DiskHangs,
+        DiskGoesBack,
+        DiskIsCloned,
         FreezeServer,
         CutServerOff,
         Storm,
@@ -112,13 +124,23 @@ impl Fault {
             world.change(|state| state.upsets += 1);
         }
         match self {
-            CrashServer => replace(&world, slot, Stop::Crash, true).await,
-            ReplaceServer => replace(&world, slot, Stop::Crash, false).await,
-            RestartServer => replace(&world, slot, Stop::Clean, true).await,
-            RetireServer => replace(&world, slot, Stop::Clean, false).await,
+            CrashServer => replace(&world, slot, Stop::Crash, None).await,
+            ReplaceServer => swap_disk(&world, slot, Stop::Crash, MemoryDisk::new(true)).await,
+            RestartServer => replace(&world, slot, Stop::Clean, None).await,
+            RetireServer => swap_disk(&world, slot, Stop::Clean, MemoryDisk::new(true)).await,
+            DiskFails => for_a_while(&world, slot, &server.disk.failing).await,
+            DiskHangs => for_a_while(&world, slot, &server.disk.hanging).await,
+            DiskGoesBack | DiskIsCloned => {
+                let copy = world
+                    .server((slot + usize::from(self == DiskIsCloned)) % SERVERS)
+                    .disk
+                    .snapshot();
+                wait(0..some_while()).await;
+                swap_disk(&world, slot, Stop::Crash, copy).await;
+            }
             Deploy => {
                 for slot in 0..SERVERS {
-                    replace(&world, slot, Stop::Clean, false).await;
+                    swap_disk(&world, slot, Stop::Clean, MemoryDisk::new(true)).await;
                     world.server(slot).is_ready(&world).await;
                 }
             }
@@ -177,8 +199,18 @@ impl Fault {
             ClockGlitch => clocks::glitch(&world).await,
             ClockSlews => clocks::slew(&world, if fastrand::bool() { 8_000 } else { -8_000 }).await,
             ServerDrifts => clocks::drift(&world, slot).await,
-            Suspend => clocks::suspend(&world, slot, wait(0..some_while())).await,
+            Suspend => clocks::suspend(&world, slot, wait(0..safe_while(&world, slot))).await,
             SuspendFor(ms) => clocks::suspend(&world, slot, wait(ms..ms + 1)).await,
+            SplitForLong => {
+                fail_over(&world, true);
+                suffer(
+                    &world,
+                    slot,
+                    &troubles.cut_from_sentinels,
+                    STRUCK_OFF_MS..STRUCK_OFF_MS + 1,
+                )
+                .await;
+            }
             SuspendAndSplit => {
                 let split = async {
                     fail_over(&world, true);
@@ -199,14 +231,14 @@ impl Fault {
 
     fn loss(self) -> Loss {
         match self {
-            CrashServer | ReplaceServer | RestartServer | RetireServer | Deploy | FreezeServer
-            | CutServerOff | Storm | Pass(_) | Isolate(_) | IsolateAll(_) | SlowDown(_)
-            | Flicker | ClockForward | ClockBack | ClockGlitch | ClockNudge(_) | ClockSlews
-            | ServerDrifts | Suspend | SuspendFor(_) => Loss::Nothing,
+            CrashServer | ReplaceServer | RestartServer | RetireServer | Deploy | DiskFails
+            | DiskHangs | DiskGoesBack | DiskIsCloned | FreezeServer | CutServerOff | Storm
+            | Pass(_) | Isolate(_) | IsolateAll(_) | SlowDown(_) | Flicker | ClockForward
+            | ClockBack | ClockGlitch | ClockNudge(_) | ClockSlews | ServerDrifts | Suspend
+            | SuspendFor(_) => Loss::Nothing,
             Restart => Loss::Time,
-            Failover | LaggingFailover | SplitBrain | Demotion | Rewind | SuspendAndSplit => {
-                Loss::UnconfirmedWrites
-            }
+            Failover | LaggingFailover | SplitBrain | Demotion | Rewind | SuspendAndSplit
+            | SplitForLong => Loss::UnconfirmedWrites,
             PowerCut | Wipe | RestartEmpty | RestoreSnapshot | Evict => Loss::Everything,
         }
     }
@@ -250,8 +282,37 @@ fn some_while() -> u64 {
     fastrand::choice([1_000, 4_000, 4_000, 6_000, 2 * GRACE_MS]).unwrap()
 }
 
-async fn for_a_while(world: &World, slot: usize, count: &AtomicUsize) {
-    suffer(world, slot, count, 0..some_while()).await;
+/// Whether this server's copy may be lost, or stay away past the grace. Where copies are spared,
+/// that is so for one server at a time, and only while the others are in sync.
+fn may_risk(world: &Arc<World>, slot: usize, for_ms: u64) -> bool {
+    if world.twist.copies != Copies::Spared {
+        return true;
+    } else if world.state().at_risk.is_some() || !(0..SERVERS).all(|slot| world.is_in_sync(slot)) {
+        return false;
+    }
+    world.state().at_risk = Some(slot);
+    let world = Arc::clone(world);
+    tokio::spawn(async move {
+        wait(for_ms..for_ms + 1).await;
+        while !world.is_in_sync(slot) {
+            wait(250..251).await;
+        }
+        world.state().at_risk = None;
+    });
+    true
+}
+
+/// Without leave to risk the copy, it is too short for the server to be dropped.
+fn safe_while(world: &Arc<World>, slot: usize) -> u64 {
+    Some(some_while()).filter(|ms| may_risk(world, slot, *ms)).unwrap_or(700)
+}
+
+async fn swap_disk(world: &Arc<World>, slot: usize, stop: Stop, disk: Arc<MemoryDisk>) {
+    replace(world, slot, stop, may_risk(world, slot, 4_000).then_some(disk)).await;
+}
+
+async fn for_a_while(world: &Arc<World>, slot: usize, count: &AtomicUsize) {
+    suffer(world, slot, count, 0..safe_while(world, slot)).await;
 }
 
 async fn isolate(world: &World, slot: usize, ms: u64) {
@@ -285,7 +346,7 @@ async fn power_cut(world: &Arc<World>) {
     let synced = world.change(|state| state.nodes[state.primary].keyspace.clone());
     wait(0..1_000).await;
     let left = if fastrand::bool() { synced } else { Keyspace::default() };
-    let servers = join_all((0..SERVERS).map(|slot| replace(world, slot, Stop::Crash, true)));
+    let servers = join_all((0..SERVERS).map(|slot| replace(world, slot, Stop::Crash, None)));
     tokio::join!(biased; restart(world, |_, _| (left, true)), servers);
 }
 

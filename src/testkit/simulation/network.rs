@@ -1,12 +1,9 @@
 //! A server's way to the simulated Redis: calls and replies are delayed, held up by cuts, lost,
 //! and run long after their sender gave up on them.
 
-use std::{
-    future::pending,
-    sync::{
-        Arc, Mutex, OnceLock,
-        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
-    },
+use std::sync::{
+    Arc, Mutex, OnceLock,
+    atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
 };
 
 use futures_util::future::BoxFuture;
@@ -86,7 +83,7 @@ impl Network {
             let is_cut_off = self.troubles.blocks(&self.troubles.cut_from_sentinels);
             let cause = Outage::NoMajority("the Sentinels").into();
             self.routes.update(
-                [(!is_cut_off).then_some(named)],
+                [(!is_cut_off).then_some(named); 2],
                 self.routes.monotonic.now(),
                 cause,
             );
@@ -131,13 +128,6 @@ impl Backend for Network {
 
     fn next_primary(&self, bucket: usize) -> BoxFuture<'_, Result<NodeId>> {
         Box::pin(self.routes.next_primary(bucket))
-    }
-
-    fn replicate(&self, _: usize) -> BoxFuture<'_, bool> {
-        Box::pin(async {
-            wait(1..3).await;
-            if self.world.state().lagging_replica.is_some() { pending().await } else { true }
-        })
     }
 
     fn primary(&self, bucket: usize) -> Result<NodeId> {

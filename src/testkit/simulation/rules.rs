@@ -26,7 +26,7 @@ fn short(scenario: Scenario) -> Scenario {
 /// So few clients that a server may hear nothing between two heartbeats.
 fn quiet(scenario: Scenario) -> Scenario {
     let workload = Workload { workers: 3, probes: &[], ..scenario.workload };
-    Scenario { workload, twist: Some(Twist { proxied: true, confirms: false }), ..scenario }
+    Scenario { workload, twist: Some(Twist { proxied: true, ..Twist::default() }), ..scenario }
 }
 
 /// A new server is alone for a while. Then it is cut off, Redis is wiped, and the others return.
@@ -35,9 +35,10 @@ const fn newcomer_alone(ms: u64) -> [Fault; 8] {
     [RetireServer, Pass(150), others, Pass(0), others, Pass(ms), Isolate(5_000), Wipe]
 }
 
-/// A lock is often free.
-fn idle(scenario: Scenario) -> Scenario {
-    Scenario { workload: Workload { workers: 3, pace_ms: 15_000, ..scenario.workload }, ..scenario }
+/// A server is cut off and stops, so that its copy falls behind. Then it meets an empty Redis alone.
+const fn stale_one_alone(stop: Fault) -> [Fault; 9] {
+    let others = Isolate(20_000);
+    [Pass(6_000), Isolate(5_000), Pass(4_500), others, stop, others, Pass(0), Pass(0), Wipe]
 }
 
 fn lasting(long_ms: u64, scenario: Scenario) -> Scenario {
@@ -51,7 +52,11 @@ fn breaks_a_promise(rule: Rule, seed: u64, scenario: Scenario) {
     let found =
         first_in(seed..seed + 1).or_else(|| first_in(0..setting("SIMULATION_PATIENCE", 300)));
     let (seed, promise, _) = found.expect("some promise is broken");
-    assert_eq!(search(scenario, seed..seed + 1, 1).broken, [], "it holds with the rule");
+    assert_eq!(
+        search(scenario, seed..seed + setting("SIMULATION_SEEDS", 2), 1).broken,
+        [],
+        "it holds with the rule"
+    );
     println!("without {rule:?}, seed {seed} breaks {promise}");
 }
 
@@ -107,15 +112,16 @@ rules! {
         short(bursts(&[CrashServer, Pass(1_000), Wipe], 1, &[Long, Released]));
     handing_over: HandOver, 0, short(bursts(&[RetireServer, Pass(500), Wipe], 1, &[Long, Released]));
     restoring_the_journal: RestoreTheJournal, 0, short(bursts(&[Wipe], 1, &[Long, Released]));
-    restoring_absences: RestoreAbsences, 10, idle(bursts(&[RestoreSnapshot, Pass(16_000)], 1, &[Long]));
-    syncing_before_reporting: SyncBeforeReporting, 6,
-        bursts(&[Isolate(4_000), Isolate(4_000), Pass(2_000), PowerCut], 1, &[Own, Job]);
-    sharing_before_reporting: ShareBeforeReporting, 6, bursts(&[Pass(6_000), ReplaceServer, Wipe], 1, &[Released, Job]);
-    syncing_before_confirming: SyncBeforeConfirming, 0,
-        bursts(&[Pass(6_000), ReplaceServer, CrashServer, CrashServer, Wipe], 1, &[Own, Own, Job]);
+    dropping_what_has_ended: DropWhatHasEnded, 0, bursts(&[RestoreSnapshot], 1, &[Relay, Released]);
+    waiting_for_all_in_sync: WaitForAllInSync, 0,
+        bursts(&[Pass(6_000), Isolate(2_000), Isolate(2_000), Pass(900), ReplaceServer, Wipe], 1, &[Released, Job]);
+    syncing_before_confirming: SyncBeforeConfirming, 0, bursts(&[Pass(6_000), DiskHangs, DiskHangs, DiskHangs, PowerCut], 1, &[Job]);
+    waiting_for_the_missing: WaitForTheMissing, 0, bursts(&const { stale_one_alone(RestartServer) }, 1, &[Long, Job]);
+    standing_in_only_if_sure: StandInOnlyIfSure, 0, bursts(&const { stale_one_alone(CrashServer) }, 1, &[Long, Job]);
+    changing_only_what_is_whole: ChangeOnlyWhatIsWhole, 0, bursts(&[RestoreSnapshot, IsolateAll(300)], 1, &[Released]);
+    dropping_only_with_a_witness: DropNeedsAWitness, 0, bursts(&[Pass(6_000), SplitForLong], 1, &[Job, Released]);
     syncing_a_fence_that_jumps: SyncAFenceThatJumps, 3,
         bursts(&[ClockNudge(3_600_000), Pass(4_000), Wipe, Pass(150), ClockNudge(-3_600_000), PowerCut], 1, &[Mutex]);
-    following_the_log: FollowTheLog, 0, bursts(&[Deploy, Pass(8_000), Wipe], 1, &[Long, Job]);
     logging_endings: LogEndings, 1, bursts(&[Wipe], 1, &[Released]);
     heeding_the_log: HeedTheLog, 0, short(bursts(&[Isolate(3_000), Pass(2_000), Wipe], 1, &[Released, Relay]));
     waiting_on_what_is_absent: WaitOnWhatIsAbsent, 2, short(bursts(&[FreezeServer, Wipe], 300, &[Released]));

@@ -18,7 +18,7 @@ use super::{
     history::Away,
     network::{Network, Troubles},
     wait,
-    world::{GRACE, World, layout},
+    world::{GRACE, World},
 };
 use crate::{
     domain::{DAY_MS, Name},
@@ -32,9 +32,9 @@ use crate::{
 pub struct Server {
     pub troubles: Arc<Troubles>,
     pub network: Arc<Network>,
-    pub started: u64,
-    disk: Arc<MemoryDisk>,
-    store: Arc<Store>,
+    pub process: String,
+    pub disk: Arc<MemoryDisk>,
+    pub store: Arc<Store>,
     service: Arc<Service>,
     /// It takes no more requests.
     is_going: AtomicBool,
@@ -46,9 +46,10 @@ pub enum Stop {
     Crash,
 }
 
-/// Stops a server, and starts another behind its URL.
-pub async fn replace(world: &Arc<World>, slot: usize, stop: Stop, keeps_disk: bool) {
+/// Stops a server, and starts another behind its URL, on the same disk unless one is given.
+pub async fn replace(world: &Arc<World>, slot: usize, stop: Stop, disk: Option<Arc<MemoryDisk>>) {
     let (old, began) = (world.server(slot), world.now());
+    world.state().has_lost_a_disk |= disk.is_some();
     if stop == Stop::Crash {
         world.change(|_| old.troubles.dead.store(true, SeqCst));
     }
@@ -63,8 +64,11 @@ pub async fn replace(world: &Arc<World>, slot: usize, stop: Stop, keeps_disk: bo
     old.does(world, leave).await;
     world.change(|_| old.troubles.dead.store(true, SeqCst));
     wait(1..3_000).await;
-    world.record_absence(slot, began, if keeps_disk { Away::Restarted } else { Away::DiskLost });
-    let disk = if keeps_disk { Arc::clone(&old.disk) } else { MemoryDisk::new(true) };
+    let disk = disk.unwrap_or_else(|| Arc::clone(&old.disk));
+    while !disk.works() {
+        wait(100..101).await;
+    }
+    world.record_absence(slot, began, Away::Restarted);
     let new = Server::start(world, slot, disk, false);
     world.change(|state| state.servers[slot] = new);
 }
@@ -81,16 +85,18 @@ impl Server {
             grace: GRACE,
             min_pause: Duration::ZERO,
             max_remembered: 100_000,
-            server: copy.0.server().id,
+            force_after: None,
+            server: fastrand::u64(1..1 << 48),
             host: String::new(),
             alone: false,
             first_start,
             folder: Default::default(),
             monotonic: troubles.monotonic.clone(),
         };
-        let (layout, min_replicas) = (layout().clone(), world.twist.confirms.into());
+        let (layout, min_replicas) = (world.layout.clone(), world.twist.confirms.into());
         let registry = Registry::new(&layout);
         let network = Network::new(world, &troubles);
+        let process = format!("{:012x}", recovery.server);
         let options =
             StoreOptions { layout, recovery, min_replicas, notifies: false, copy: Some(copy) };
         let store = Store::new(
@@ -100,28 +106,20 @@ impl Server {
             Metrics::default().store,
         );
         let service = Service::new(Arc::clone(&store), registry, 100);
-        let (started, is_going) = (world.now(), AtomicBool::new(false));
-        let server = Arc::new(Self { troubles, network, started, disk, store, service, is_going });
+        let is_going = AtomicBool::new(false);
+        world.state().ledger.note_process(&process, &disk);
+        let server = Arc::new(Self { troubles, network, process, disk, store, service, is_going });
         tokio::spawn(Arc::clone(&server).run(Arc::clone(world), slot));
         server
     }
 
     async fn run(self: Arc<Self>, world: Arc<World>, slot: usize) {
         let tasks = self.store.tasks().into_iter().chain([self.service.task()]);
-        let get_ready = async {
-            let is_new = self.store.id().is_none();
-            if self.is_ready(&world).await && is_new {
-                world.record_copy(slot, self.started);
-            }
-            std::future::pending().await
-        };
-        let process = async {
-            tokio::select! { biased; (why, ..) = select_all(tasks.map(|task| task.work)) => why, never = get_ready => never }
-        };
+        let process = async { select_all(tasks.map(|task| task.work)).await.0 };
         if let Some(why) = self.does(&world, process).await {
             // The store was begun again while every folder was away. Its operator starts afresh.
             assert!(why.contains("another store"), "{why}");
-            Box::pin(replace(&world, slot, Stop::Crash, false)).await;
+            Box::pin(replace(&world, slot, Stop::Crash, Some(MemoryDisk::new(true)))).await;
         }
     }
 
@@ -139,7 +137,7 @@ impl Server {
     }
 
     /// Works while the server runs. None if it dies first.
-    async fn does<T>(&self, world: &World, work: impl Future<Output = T>) -> Option<T> {
+    pub async fn does<T>(&self, world: &World, work: impl Future<Output = T>) -> Option<T> {
         let (mut work, troubles) = (pin!(work), &self.troubles);
         let is_dead = || troubles.dead.load(SeqCst);
         loop {

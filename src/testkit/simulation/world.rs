@@ -1,7 +1,7 @@
 //! The simulated Redis nodes, and everything else that is true of the world.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, OnceLock},
+    sync::{Arc, Mutex, MutexGuard, atomic::Ordering::SeqCst},
     time::Duration,
 };
 
@@ -10,7 +10,8 @@ use tokio::{sync::Notify, time::Instant};
 use super::{
     clients::TTL_MS,
     clocks,
-    history::{Absence, Away, ClockEffect, Copied, Episode, History, Loss},
+    history::{Absence, Away, ClockEffect, Episode, History, Loss},
+    ledger::{Ledger, Record},
     servers::Server,
     wait,
 };
@@ -21,7 +22,7 @@ use crate::{
             NodeId,
             embedded::{Interpreter, Keyspace},
         },
-        protocol::{Call, Message, Rule, script, timing::FRESH},
+        protocol::{Call, Message, Rule, script},
     },
     testkit::disk::MemoryDisk,
 };
@@ -29,13 +30,6 @@ use crate::{
 pub const SERVERS: usize = 3;
 pub const GRACE: Duration = Duration::from_millis(10 * TTL_MS);
 const EPOCH_US: i64 = 1_800_000_000_000_000;
-/// Where a bucket's record says that it is paused.
-const PAUSED_AT: usize = 63;
-
-pub fn layout() -> &'static Layout {
-    static LAYOUT: OnceLock<Layout> = OnceLock::new();
-    LAYOUT.get_or_init(|| Layout::new(&"s".parse().unwrap()).with_buckets(1))
-}
 
 /// A Redis at one address.
 #[derive(Clone, Default)]
@@ -95,6 +89,10 @@ pub struct State {
     pub clock_is_unsettled: bool,
     /// Counts the faults of Redis that have begun.
     pub upsets: u64,
+    /// The server whose copy is at risk, while the faults spare the others.
+    pub at_risk: Option<usize>,
+    pub has_lost_a_disk: bool,
+    pub ledger: Ledger,
     pub history: History,
 }
 
@@ -104,11 +102,28 @@ pub struct Twist {
     pub confirms: bool,
     /// Servers reach Redis through a proxy, which keeps their connections through a failover.
     pub proxied: bool,
+    pub has_two_buckets: bool,
+    pub copies: Copies,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Copies {
+    /// The schedule itself leaves a copy, so nothing is excused.
+    #[default]
+    Left,
+    /// A fault that might take the last copy is left out, so nothing is excused.
+    Spared,
+    AtRisk,
 }
 
 impl Twist {
     pub fn of(seed: u64) -> Self {
-        Self { confirms: seed % 4 == 3, proxied: seed % 5 == 4 }
+        Self {
+            confirms: seed % 4 == 3,
+            proxied: seed % 5 == 4,
+            has_two_buckets: seed % 3 == 1,
+            copies: if seed % 2 == 0 { Copies::Spared } else { Copies::AtRisk },
+        }
     }
 }
 
@@ -118,6 +133,7 @@ pub struct World {
     interpreter: Mutex<Interpreter>,
     pub started: Instant,
     pub twist: Twist,
+    pub layout: Layout,
 }
 
 impl World {
@@ -129,13 +145,15 @@ impl World {
             interpreter: Mutex::new(Interpreter::new(&script::program(switched_off)).unwrap()),
             started: Instant::now(),
             twist,
+            layout: Layout::new(&"s".parse().unwrap())
+                .with_buckets(1 + usize::from(twist.has_two_buckets)),
         });
         for slot in 0..SERVERS {
             let server = Server::start(&world, slot, MemoryDisk::new(true), true);
             world.state().servers.push(server);
-            tokio::spawn(Arc::clone(&world).note_calm_times(slot));
         }
         tokio::spawn(clocks::settle_forever(Arc::clone(&world)));
+        tokio::spawn(Arc::clone(&world).operate());
         world
     }
 
@@ -180,44 +198,72 @@ impl World {
         self.state().history.absences.push(Absence { server, span: began..self.now(), away });
     }
 
-    pub fn record_copy(&self, server: usize, began: u64) {
-        self.state().history.copies.push(Copied { server, span: began..self.now() });
+    /// Whether the primary serves, and lists the server as in sync.
+    pub fn is_in_sync(&self, slot: usize) -> bool {
+        let state = self.state();
+        let (node, server) = (&state.nodes[state.primary], &state.servers[slot]);
+        let lists_it = |bucket| {
+            let record = Record::read(&node.keyspace, self.layout.key_of(bucket));
+            record.is_some_and(|it| it.stage == 0 && it.in_sync.contains(&server.process))
+        };
+        node.is_up
+            && server.troubles.are_none()
+            && server.disk.works()
+            && self.layout.buckets().all(lists_it)
     }
 
-    /// A server that nothing has troubled for a while must have copied what came before.
-    async fn note_calm_times(self: Arc<Self>, slot: usize) {
-        let calm = |state: &State| {
-            let (node, server) = (&state.nodes[state.primary], &state.servers[slot]);
-            let record = node.keyspace.get(layout().key_of(0).as_bytes())?.text.as_ref()?;
-            let serves = node.is_up && record[PAUSED_AT] == 0 && !state.redis_is_frozen;
-            (serves && state.storms == 0 && server.troubles.are_none())
-                .then_some((state.upsets, server.started))
-        };
+    /// The operator gives up on missing servers only if a disk was lost, and all that are left run.
+    async fn operate(self: Arc<Self>) {
+        let mut waited = 0;
         loop {
-            let (began, before) = (self.now(), calm(&self.state()));
-            let disturbed = self.until(|state| calm(state) != before);
-            if before.is_none() {
-                wait(250..251).await;
-            } else if tokio::time::timeout(2 * FRESH, disturbed).await.is_err() {
-                self.record_copy(slot, began);
+            wait(1_000..1_001).await;
+            let servers = self.state().servers.clone();
+            for (_, server) in servers.iter().enumerate().filter(|(slot, _)| self.is_in_sync(*slot))
+            {
+                server.disk.is_old_copy.store(false, SeqCst);
+            }
+            let is_stuck = |it: &Arc<Server>| {
+                it.troubles.are_none() && it.disk.works() && it.store.pause().needs_operator
+            };
+            waited = if servers.iter().all(is_stuck) && self.state().has_lost_a_disk {
+                waited + 1
+            } else {
+                0
+            };
+            if waited > 3 {
+                servers[0].does(&self, servers[0].store.force_recovery()).await;
             }
         }
     }
 
     /// Runs a call on a node. Its messages reach the servers that listen there, but for some hints.
     pub fn execute(self: &Arc<Self>, at: NodeId, call: &Call) -> Result<Vec<Vec<u8>>> {
-        let State { nodes, servers, evictions, storms, .. } = &mut *self.state();
+        let State { nodes, primary, servers, evictions, storms, ledger, history, .. } =
+            &mut *self.state();
         let node = &mut nodes[at];
         (node.keyspace.info, node.called_at) = (node.info(*evictions > 0), self.now());
         node.keyspace.now_us = self.time() + node.clock_offset_us;
         let results = self.interpreter.lock().unwrap().run(&mut node.keyspace, call);
-        for bytes in node.keyspace.published.drain(..) {
+        for bytes in std::mem::take(&mut node.keyspace.published) {
+            if let Some(Message::Logged(segments)) = Message::decode(&bytes) {
+                for segment in &segments {
+                    let record = Record::read(&node.keyspace, self.layout.key_of(segment.bucket));
+                    ledger.note_segment(self.now(), segment, &record.unwrap_or_default());
+                }
+            }
             for server in servers.iter() {
                 let message = Message::decode(&bytes).unwrap();
                 let may_be_lost = *storms > 0 || matches!(message, Message::Wake(_));
                 if !may_be_lost || fastrand::u8(..10) > 0 {
                     server.network.deliver(at, message);
                 }
+            }
+        }
+        if at == *primary && self.twist.copies == Copies::AtRisk {
+            let disks: Vec<_> = servers.iter().map(|server| Arc::clone(&server.disk)).collect();
+            for bucket in self.layout.buckets() {
+                let stored = (&node.keyspace, self.layout.key_of(bucket));
+                history.wrecks.extend(ledger.judge(self.now(), bucket, stored, &disks));
             }
         }
         results

@@ -72,9 +72,9 @@ fn ownership() {
     assert_eq!(verdict(&of([turn([(0, Renew, lease(1, 10))])])), ["Ownership"]);
 }
 
-fn without(servers: &[usize], away: Away, until: u64, history: History) -> History {
-    let absences = servers.iter().map(|&server| Absence { server, span: 5..until, away });
-    History { absences: absences.collect(), ..history }
+fn wrecked(until: u64, history: History) -> History {
+    let changes = history.turns.iter().flat_map(|turn| &turn.calls).map(|call| call.sent).collect();
+    History { wrecks: vec![Wreck { span: 0..until, changes, fence: 0 }], ..history }
 }
 
 #[test]
@@ -86,26 +86,9 @@ fn memory() {
             of([released.clone(), turn([(20, TAKE, Held(vec![1]))])])
         }];
     for history in histories {
-        let lost = || {
-            let failover = Episode {
-                fault: String::new(),
-                span: 10..15,
-                loss: Loss::Everything,
-                clock: ClockEffect::MayLoseTime,
-            };
-            History { episodes: vec![failover], ..history() }
-        };
-        // One disk is enough: the reporter's, or one that it sent the change to.
-        assert_eq!(verdict(&without(&[0, 1, 2], Away::Restarted, 6, lost())), ["Memory"]);
-        assert_eq!(verdict(&without(&[1, 2], Away::DiskLost, 6, lost())), ["Memory"]);
-        assert_eq!(verdict(&without(&[0], Away::DiskLost, 6, lost())), ["Memory"]);
-        assert_eq!(verdict(&without(&[0, 1, 2], Away::DiskLost, 6, history())), ["Memory"]);
-        assert_eq!(verdict(&without(&[0, 1, 2], Away::DiskLost, 6, lost())), [""; 0]);
-        assert_eq!(verdict(&without(&[0, 1, 2], Away::Unreachable, 10_000_000, lost())), [""; 0]);
-        // So is a new one that has got ready.
-        let deployed = without(&[0, 1, 2], Away::DiskLost, 6, lost());
-        let copies = vec![Copied { server: 1, span: 7..9 }];
-        assert_eq!(verdict(&History { copies, ..deployed }), ["Memory"]);
+        assert_eq!(verdict(&after_a_failover(history())), ["Memory"]);
+        assert_eq!(verdict(&wrecked(30, history())), ["Memory"]);
+        assert_eq!(verdict(&wrecked(15, history())), [""; 0]);
     }
     let renewed = turn([(0, TAKE, lease(1, 100)), (2, DONE, Released), (20, Renew, lease(1, 120))]);
     assert_eq!(verdict(&of([renewed])), ["Memory"]);
@@ -117,10 +100,7 @@ fn a_lease_whose_copies_are_all_lost_still_excludes_for_the_grace() {
         let turns =
             [(0, 1), (second_at, 2)].map(|(at, fence)| turn([(at, TAKE, lease(fence, 1 << 30))]));
         assert_eq!(verdict(&after_a_failover(of(turns.clone()))), ["Exclusion"]);
-        assert_eq!(
-            verdict(&without(&[0, 1, 2], Away::DiskLost, 6, after_a_failover(of(turns)))),
-            expected
-        );
+        assert_eq!(verdict(&wrecked(6, of(turns))), expected);
     }
 }
 
@@ -157,7 +137,7 @@ fn once() {
     assert_eq!(verdict(&twice), ["Once"]);
     let lost = after_a_failover(twice);
     assert_eq!(verdict(&lost), ["Once"]);
-    assert_eq!(verdict(&without(&[0, 1, 2], Away::DiskLost, 15, lost)), [""; 0]);
+    assert_eq!(verdict(&wrecked(15, lost)), [""; 0]);
 }
 
 #[test]

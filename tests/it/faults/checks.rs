@@ -1,5 +1,5 @@
-//! One check for each promise. Only the loss of every copy excuses a second grant. `memory` also
-//! lets a released lease show during a recovery, or if it was short and its server is gone.
+//! One check for each promise. Only a wreck excuses a second grant, and only the simulation can
+//! find one. A short lease's release is not lasting, so `memory` lets that lease show again.
 
 use std::collections::HashMap;
 
@@ -136,20 +136,26 @@ fn memory(history: &History) -> Verdict {
         releases.get(&(lock, fence)).is_some_and(|(turn, release)| {
             let is_lasting =
                 turn.leases().any(|(.., until)| until > release.received + history.grace);
+            // A renewal that was never reported is a version that no ending has seen.
+            let may_be_renewed =
+                turn.calls.iter().any(|it| it.answer == Answer::Unknown && it.sent < release.sent)
+                    && !history.absences.is_empty()
+                    && history.disturbed(turn.began()..call.received, Loss::UnconfirmedWrites);
             let is_kept = match is_lasting {
-                true => history.last_copy_lost_at(release) > call.received,
-                false => !history.outlived_its_server(release, call.received),
+                true => history.last_copy_lost_at(release) > call.received && !may_be_renewed,
+                // Holders renew while journals are being restored, before every ending is back.
+                false => {
+                    !history.outlived_its_server(release, call.received)
+                        && !(matches!(call.answer, Answer::Lease { .. })
+                            && history.may_be_recovering(release.sent, call.received))
+                }
             };
             release.received <= call.sent && is_kept
         })
     };
     every_call(history, |turn, call| match &call.answer {
         Answer::Lost => counted_on(history, turn, call).is_some(),
-        // Holders renew while a bucket is being restored, before every ending is back.
-        Answer::Lease { fence, .. } => {
-            came_back(&turn.lock, *fence, call)
-                && !history.may_be_recovering(turn.release().map_or(0, |it| it.sent), call.received)
-        }
+        Answer::Lease { fence, .. } => came_back(&turn.lock, *fence, call),
         Answer::Held(fences) => fences.iter().any(|fence| came_back(&turn.lock, *fence, call)),
         _ => false,
     })

@@ -117,7 +117,6 @@ pub enum Away {
     Unreachable,
     /// It has only what was in its state folder.
     Restarted,
-    DiskLost,
 }
 
 /// A time in which a server could not reach Redis.
@@ -128,16 +127,19 @@ pub struct Absence {
     pub away: Away,
 }
 
-/// By the end of this time, a server must have had a copy of all that was reported before it.
+/// A recovery that was allowed to lose some changes, by one of the documented cases.
 #[derive(Debug, Clone)]
-pub struct Copied {
-    pub server: usize,
+pub struct Wreck {
+    /// From the first of those changes until the loss.
     pub span: Range<u64>,
+    /// When each was made.
+    pub changes: Vec<u64>,
+    /// The bucket's fence after the loss.
+    pub fence: u64,
 }
 
 /// How long a server that is back may take to reach Redis.
 const RECONNECTS: u64 = 2_500_000;
-const SERVERS: usize = 3;
 /// What `docs/clients.md` has the holder of a lease of one second leave.
 const MARGIN: u64 = 100_000;
 /// The most that one fault costs the clock, beyond the time that it lasts.
@@ -148,7 +150,7 @@ pub struct History {
     pub turns: Vec<Turn>,
     pub episodes: Vec<Episode>,
     pub absences: Vec<Absence>,
-    pub copies: Vec<Copied>,
+    pub wrecks: Vec<Wreck>,
     pub grace: u64,
     /// Keys that outlived every lease, place and done mark.
     pub leftovers: Vec<String>,
@@ -207,33 +209,15 @@ impl History {
         self.losses(at_least).any(|loss| overlap(loss, &span))
     }
 
-    /// The one thing that ends the promise Memory: Redis loses what this call reported, and every
-    /// server that must have had a copy has lost its disk, or stays away past the grace.
+    /// When a recovery was allowed to lose what this call reported, if ever.
     pub fn last_copy_lost_at(&self, call: &Call) -> u64 {
-        let losses = self.losses(Loss::UnconfirmedWrites).filter(|loss| loss.end >= call.sent);
-        let losses = losses.filter(|loss| !self.has_a_keeper(call, loss));
-        losses.map(|loss| loss.start).min().unwrap_or(u64::MAX)
-    }
-
-    fn has_a_keeper(&self, call: &Call, loss: &Range<u64>) -> bool {
-        let keeps = |server, since| {
-            !self.was(server, Away::DiskLost, since..loss.end + self.grace)
-                && !self.is_late(server, loss)
+        let span = call.sent..call.received;
+        let has_lost_it = |wreck: &&Wreck| {
+            overlap(&wreck.span, &span)
+                && (matches!(call.answer, Answer::Lease { fence, .. } if fence > wreck.fence)
+                    || wreck.changes.iter().any(|at| overlap(&(*at..*at), &span)))
         };
-        let has_copied = |Copied { server, span }: &Copied| {
-            call.received <= span.start && span.end <= loss.start && keeps(*server, span.end)
-        };
-        if keeps(call.server, call.sent) || self.copies.iter().any(has_copied) {
-            return true;
-        }
-        // One of the others was sent it, if any was there to answer.
-        let meanwhile = call.sent.saturating_sub(RECONNECTS)..call.received;
-        let mut others = (0..SERVERS).filter(|server| *server != call.server);
-        others.clone().all(|server| keeps(server, call.sent))
-            && others.any(|server| !self.was(server, Away::Unreachable, meanwhile.clone()))
-            && !self
-                .losses(Loss::Time)
-                .any(|other| other.start <= call.received && meanwhile.start <= other.end)
+        self.wrecks.iter().filter(has_lost_it).map(|it| it.span.end).min().unwrap_or(u64::MAX)
     }
 
     /// Whether its server has restarted or been late, when Redis lost what this call reported. A
@@ -247,13 +231,12 @@ impl History {
         })
     }
 
-    /// How many replies reported a lease or a release, and how many of those lost every copy within
-    /// a minute.
+    /// How many replies reported a lease or a release, and how many of those are excused.
     pub fn count_reports(&self) -> (usize, usize) {
         let calls = self.turns.iter().flat_map(|turn| &turn.calls);
         let reports =
             calls.filter(|call| matches!(call.answer, Answer::Lease { .. } | Answer::Released));
-        let is_lost = |call: &&Call| self.last_copy_lost_at(call) < call.sent + 60_000_000;
+        let is_lost = |call: &&Call| self.last_copy_lost_at(call) < u64::MAX;
         (reports.clone().count(), reports.filter(is_lost).count())
     }
 

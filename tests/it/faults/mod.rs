@@ -1,5 +1,7 @@
 //! The fault harness: clients work while things break, and then their history is checked.
 //!
+//! Its faults always spare a copy, so the checks excuse nothing.
+//!
 //! The seed fixes the faults, their targets and the clients' choices, but not the timing.
 
 mod bad_histories;
@@ -19,7 +21,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
 
 use self::{
     clients::{Crowd, Servers, Work, Workload},
-    history::{Absence, Away, ClockEffect, Copied, Episode, History, Loss},
+    history::{Absence, Away, ClockEffect, Episode, History, Loss},
     kinds::{
         RedisFault::{self, *},
         ServerFault::{self, *},
@@ -101,8 +103,7 @@ async fn record(
         for server in (0..3).filter(|_| fault == DeployThenWipe) {
             let began = servers.now();
             site.deploy(server).await;
-            history.absences.push(Absence { server, span: began..began, away: Away::DiskLost });
-            history.copies.push(Copied { server, span: began..servers.now() });
+            history.absences.push(Absence { server, span: began..began, away: Away::Restarted });
         }
         if fault == PowerCut {
             site.servers.iter_mut().for_each(|server| server.process.kill());
@@ -127,8 +128,7 @@ async fn record(
             let began = servers.now();
             site::afflict(&mut site.servers[server], beside, &store_hosts).await;
             let away = match beside {
-                ReplaceServer => Away::DiskLost,
-                KillServer | RestartServer => Away::Restarted,
+                ReplaceServer | KillServer | RestartServer => Away::Restarted,
                 FreezeServer | CutServerOff => Away::Unreachable,
             };
             Some((beside, Absence { server, span: began..servers.now(), away }))
@@ -165,9 +165,6 @@ async fn record(
             history.absences.push(absence);
         }
         assert!(crowd.are_granted_again(PROBES.len()).await, "no grants after {fault:?}");
-        if beside == Some(ReplaceServer) {
-            history.copies.push(Copied { server, span: began..servers.now() });
-        }
     }
     history.stuck = !crowd.are_granted_again(usize::MAX).await;
     history.turns = crowd.stop().await;

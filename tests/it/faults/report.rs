@@ -9,12 +9,11 @@ use super::{
 pub fn summary(history: &History) -> String {
     let calls: usize = history.turns.iter().map(|turn| turn.calls.len()).sum();
     let mut text = format!(
-        "{} faults, {calls} operations, {} grants\n",
+        "{} faults, {calls} operations, {} reports, {} grants\n",
         history.episodes.len(),
+        history.count_reports().0,
         grants(history)
     );
-    let (reports, lost) = history.count_reports();
-    text += &format!("  {lost} of {reports} reports may have lost every copy\n");
     let probes = history.by_lock().filter(|turns| PROBES.contains(&turns[0].lock.as_str()));
     let times = |turns: Vec<&super::history::Turn>| {
         turns.iter().filter_map(|turn| Some(turn.leases().next()?.0.received)).collect()

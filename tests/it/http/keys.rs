@@ -46,6 +46,9 @@ async fn every_route_in_the_document_checks_key_role_and_prefix() {
                 "acquireAny" | "renewEach" | "attendJobs" | "getOutput" => 1,
                 "triggerJob" | "pausePrefix" | "resumePrefix" | "testNotifications" => 2,
                 "revoke" | "forgetOnce" | "listServers" => 2,
+                "getRecovery" | "forceRecovery" => 2,
+                // None of these keys is for all names.
+                "getBackup" => 3,
                 "cancelRun" | "pauseJob" | "resumeJob" | "retireJob" => 2,
                 new => panic!("say which role {new} needs"),
             };

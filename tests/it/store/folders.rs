@@ -34,6 +34,23 @@ async fn only_its_owner_reads_it_and_it_holds_no_secret() {
     );
 }
 
+/// Another user could not change either mode, and so could not start.
+#[tokio::test]
+async fn a_folder_or_a_file_that_was_there_keeps_its_mode() {
+    let shared = tempfile::tempdir().unwrap();
+    let modes = [(shared.path().into(), 0o1777), (shared.path().join("copy.redb"), 0o660)];
+    let mut server = Server::start(&format!("--state-dir {}", shared.path().display())).await;
+    let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o7777;
+    assert_eq!(mode(&modes[1].0), 0o600);
+    server.stop().await;
+    for (path, wanted) in &modes {
+        fs::set_permissions(path, Permissions::from_mode(*wanted)).unwrap();
+    }
+    server.restart().await;
+    server.take("job", long()).await;
+    assert!(modes.iter().all(|(path, wanted)| mode(path) == *wanted));
+}
+
 #[tokio::test]
 async fn a_bad_folder_stops_the_start_and_loses_nothing() {
     let (redis, other) = (Redis::start("").await, Redis::start("").await);
@@ -117,6 +134,8 @@ async fn a_server_killed_while_it_writes_keeps_all_that_it_reported() {
     let reported = Mutex::new(Vec::new());
     for _ in 0..kills() {
         let api = server.api.clone();
+        let first = ask_for(&api, &token()).await.ok();
+        reported.lock().unwrap().push(first);
         let write = async |_| {
             loop {
                 match api.acquire(&token(), long()).await {
@@ -134,7 +153,6 @@ async fn a_server_killed_while_it_writes_keeps_all_that_it_reported() {
         server.ready().await;
     }
     let reported = reported.into_inner().unwrap();
-    assert!(!reported.is_empty());
     for lease in &reported {
         assert_eq!(
             answered(async || server.renew(lease).await).await.ok()["fence"],

@@ -56,23 +56,6 @@ async fn everything_outlives_its_server_and_the_primary_while_the_replica_lags()
 }
 
 #[tokio::test]
-async fn with_no_other_server_a_replica_has_what_is_lasting_before_it_is_reported() {
-    let (primary, replica) = (Redis::start("").await, Redis::start("").await);
-    replica.follow(&primary).await;
-    let [server] = servers(&primary.url(), "").await;
-    let before = primary.calls("wait");
-    server.take("short", json!({})).await;
-    assert_eq!(primary.calls("wait"), before);
-    server.take("long", long()).await;
-    assert_eq!(
-        (primary.calls("wait"), replica.ask::<Vec<String>>("KEYS *:l:long").len()),
-        (before + 1, 1)
-    );
-    replica.process.signal(SIGSTOP);
-    server.take("the-disk-is-enough", long()).await;
-}
-
-#[tokio::test]
 async fn everything_outlives_a_power_cut() {
     let mut redis = Redis::start("").await;
     let mut fleet: [_; 2] = servers(&redis.url(), GRACE).await;
@@ -178,8 +161,8 @@ async fn endings_beat_a_snapshot_after_a_deploy() {
     old.steer("job", "resume", json!({})).await.ok();
     old.release(&lease).await.ok();
     old.steer("run", "cancel", json!({})).await.ok();
-    // By then no server and no log has the endings, so only their absence tells.
-    let has_ending = "return redis.call('EXISTS', 'leasehold:{53}:3:log') == 1";
+    // By then no server and no log has the endings, so only their absence tells. The server's own entry stays.
+    let has_ending = "return redis.call('ZCARD', 'leasehold:{53}:3:log') > 1";
     let is_logged = || redis.try_call::<bool>(&["EVAL", has_ending, "0"]).unwrap();
     assert!(is_logged());
     eventually("the log has dropped the resume", async || !is_logged()).await;
@@ -314,4 +297,18 @@ async fn a_full_copy_refuses_what_would_add_to_it_and_drops_nothing() {
     }
     server.release(&leases[0]).await.ok();
     server.take("c", long()).await;
+}
+
+#[tokio::test]
+async fn runs_count_towards_what_is_remembered() {
+    let server = Server::start("--max-remembered 20").await;
+    for n in 0.. {
+        let reply = server.acquire(&format!("job-{n}"), json!({"remember_ms": 600_000})).await;
+        if reply.status != 200 {
+            reply.is("overloaded").says("--max-remembered");
+            break;
+        }
+        server.release(&reply.json).await.ok();
+        assert!(n < 20);
+    }
 }

@@ -77,52 +77,6 @@ async fn a_dead_server_is_awaited_for_the_grace_and_the_others_still_restore() {
 }
 
 #[tokio::test]
-async fn a_server_that_comes_after_the_grace_with_the_only_copy_reports_a_conflict() {
-    let redis = Redis::start("").await;
-    let [mut prompt, late] = servers(&redis.url(), "--recovery-grace 2s").await;
-    prompt.process.signal(Signal::SIGSTOP);
-    let (taken, free) = tokio::join!(late.take("taken", long()), late.take("free", long()));
-    // By now it has read them in the log too.
-    pause(1_200).await;
-    late.process.signal(Signal::SIGSTOP);
-    redis.tell("FLUSHALL");
-    // What it was sent while frozen goes with it.
-    prompt.process.restart();
-    prompt.ready().await;
-    let second = ask_for(&prompt, "taken").await.ok();
-    late.process.signal(Signal::SIGCONT);
-    late.process.says("conflict").await;
-    late.until("free", "holding", 1).await;
-    assert_eq!(late.metric("leasehold_recovery_conflicts_total").await, 1.0);
-    for lease in [&taken, &free] {
-        answered(async || late.renew(lease).await).await.is("lease_lost");
-    }
-    answered(async || late.renew(&second).await).await.ok();
-}
-
-#[tokio::test]
-async fn a_late_server_offers_what_a_recovery_from_an_old_folder_never_knew() {
-    let redis = Redis::start("").await;
-    let [mut outdated, late] = servers(&redis.url(), "--recovery-grace 2s").await;
-    outdated.stop().await;
-    redis.tell("FLUSHALL");
-    ask_for(&late, "other").await.ok();
-    late.process.says("grants resumed").await;
-    late.take("long", long()).await;
-    late.finish(&late.take("job", json!({"once": "x"})).await, Some("done")).await.ok();
-    // By now it has read them in the log too.
-    pause(1_200).await;
-    late.process.signal(Signal::SIGSTOP);
-    redis.tell("FLUSHALL");
-    outdated.restart().await;
-    ask_for(&outdated, "long").await.ok();
-    late.process.signal(Signal::SIGCONT);
-    late.process.says("conflict").await;
-    let is_done = async || outdated.get("/v1/locks/job/once/x").await.status == 200;
-    eventually("the done mark is back", is_done).await;
-}
-
-#[tokio::test]
 async fn with_no_grace_nobody_is_awaited() {
     let redis = Redis::start("").await;
     let [prompt, frozen] = servers(&redis.url(), "--recovery-grace 0").await;

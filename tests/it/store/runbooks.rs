@@ -14,6 +14,8 @@ async fn follow(heading: &str, variables: &[(&str, &Path)]) {
     let section = page.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
     let commands = section.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
     let mut shell = Host::local().command("sh");
+    let folder = Path::new(server::BINARY).parent().unwrap().display();
+    shell.env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()));
     shell.args(["-ec", commands]).envs(variables.iter().copied());
     Process::run(shell).await.with(0);
 }
@@ -41,27 +43,56 @@ async fn upgrade_from_release_3_with_leases_held() {
         assert_eq!(old.acquire(name, json!({})).await.status, 503);
     }
     drop(old);
-    ask_for(&new, "short").await.is("held");
+    assert_eq!(answered(async || new.renew(&short).await).await.ok()["fence"], short["fence"]);
     everything.is_known_to(&new).await;
 }
 
 #[tokio::test]
 async fn back_up_and_restore() {
     let (mut redis, disk) = (Redis::start("").await, tempfile::tempdir().unwrap());
-    let (state, backup) = (disk.path().join("state"), disk.path().join("backup.tar.gz"));
-    let variables = [("STATE_DIR", &*state), ("BACKUP", &*backup)];
-    let mut server = in_folder(&redis, &state).await;
-    let everything = Everything::by(&server).await;
-    let id = server.get("/readyz").await.ok()["store_id"].take();
-    server.stop().await;
+    let (state, backup) = (disk.path().join("state"), disk.path().join("backup.redb"));
+    let mut fleet: [_; 2] = servers(&redis.url(), GRACE).await;
+    let url = fleet[1].url.clone();
+    let variables =
+        [("STATE_DIR", &*state), ("BACKUP", &*backup), ("LEASEHOLD_URL", Path::new(&url))];
+    let everything = Everything::by(&fleet[0]).await;
+    let id = fleet[0].get("/readyz").await.ok()["store_id"].take();
     follow("Back up", &variables).await;
 
-    fs::remove_dir_all(&state).unwrap();
+    fleet.iter_mut().for_each(Server::destroy);
     redis.restart().await;
     follow("Restore", &variables).await;
-    server.restart().await;
+    let server = in_folder(&redis, &state).await;
     everything.is_known_to(&server).await;
     assert_eq!(server.get("/readyz").await.ok()["store_id"], id);
+}
+
+#[tokio::test]
+async fn a_backup_of_the_embedded_store_restores_it_and_one_that_fails_replaces_nothing() {
+    let (mut server, state) = (Server::start("").await, tempfile::tempdir().unwrap());
+    let everything = Everything::by(&server).await;
+    let backup = format!("backup {}/copy.redb", state.path().display());
+    Process::run(server.cli(&backup)).await.with(0);
+    server.destroy();
+    let forgetful = Server::start("--memory").await;
+    Process::run(forgetful.cli(&backup)).await.complains(1, "--memory");
+    Process::run(forgetful.cli("backup /no/such/file")).await.complains(1, "cannot write");
+    let restored = Server::start(&format!("--state-dir {} {GRACE}", state.path().display())).await;
+    everything.is_known_to(&restored).await;
+}
+
+#[tokio::test]
+async fn give_up_on_a_missing_server() {
+    let mut redis = Redis::start("").await;
+    let [mut server, mut gone] = servers(&redis.url(), GRACE).await;
+    let everything = Everything::by(&gone).await;
+    server.process.kill();
+    gone.destroy();
+    redis.restart().await;
+    server.restart().await;
+    server.process.says("leasehold recover --force").await;
+    follow("Grants wait", &[("LEASEHOLD_URL", Path::new(&server.url))]).await;
+    everything.is_known_to(&server).await;
 }
 
 #[tokio::test]

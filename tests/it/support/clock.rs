@@ -6,17 +6,9 @@ use std::{
 
 use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
 
-use super::{Process, project_file};
+use super::{Process, process::build_library};
 
-static LIBRARY: LazyLock<String> = LazyLock::new(|| {
-    let library = format!("{}/clock.so", env!("CARGO_TARGET_TMPDIR"));
-    let draft = format!("{library}.{}", std::process::id());
-    let mut build = Command::new("cc");
-    build.args(["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-o", &draft]);
-    assert!(build.arg(project_file("tests/it/support/clock.c")).status().unwrap().success());
-    std::fs::rename(draft, &library).unwrap();
-    library
-});
+static LIBRARY: LazyLock<String> = LazyLock::new(|| build_library("clock"));
 
 pub struct Clock(File);
 

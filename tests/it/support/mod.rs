@@ -3,6 +3,7 @@
 pub mod api;
 pub mod clock;
 pub mod cluster;
+pub mod disk;
 pub mod everything;
 pub mod hosted;
 pub mod issuer;

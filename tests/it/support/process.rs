@@ -77,6 +77,18 @@ pub fn reserve_port() -> u16 {
     }
 }
 
+/// Compiles one of the C files beside this one, for `LD_PRELOAD`.
+pub fn build_library(name: &str) -> String {
+    let library = format!("{}/{name}.so", env!("CARGO_TARGET_TMPDIR"));
+    let draft = format!("{library}.{}", std::process::id());
+    let mut build = Command::new("cc");
+    build.args(["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-o", &draft]);
+    build.arg(super::project_file(&format!("tests/it/support/{name}.c")));
+    assert!(build.status().unwrap().success());
+    fs::rename(draft, &library).unwrap();
+    library
+}
+
 /// Killed when dropped. Its output goes to files, which a failing test prints.
 pub struct Process {
     command: Command,

@@ -161,8 +161,8 @@ impl Redis {
 
     /// Every key but those that a bucket always has.
     pub fn leftovers(&self) -> Vec<String> {
-        const ALWAYS: [&str; 7] =
-            ["}", ":3:roll", ":3:heartbeats", ":3:wait", ":3:log", ":3:log-values", ":3:log-ends"];
+        const ALWAYS: [&str; 6] =
+            ["}", ":3:roll", ":3:heartbeats", ":3:log", ":3:log-values", ":3:log-ends"];
         let stays = |key: &String| ALWAYS.iter().any(|end| key.ends_with(end));
         self.ask::<Vec<String>>("KEYS *").into_iter().filter(|key| !stays(key)).collect()
     }

@@ -101,6 +101,12 @@ impl Server {
         eventually("the server is ready", async || self.get("/readyz").await.status == 200).await;
     }
 
+    /// Waits until this server knows of so many that are in sync.
+    pub async fn sees_in_sync(&self, count: usize) {
+        let is_so = async || self.metric("leasehold_servers_in_sync").await == count as f64;
+        eventually(&format!("{count} are in sync"), is_so).await;
+    }
+
     pub fn log(&self) -> String {
         self.process.stderr()
     }

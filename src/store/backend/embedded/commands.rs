@@ -33,8 +33,10 @@ pub fn run(data: &mut Keyspace, words: &[&[u8]]) -> Option<Value> {
         [b"SET", key, value] => data.change(key, |entry| entry.text = Some(value.to_vec())),
         [b"PUBLISH", _channel, message] => data.published.push(message.to_vec()),
         [b"DEL", key] => data.delete(key),
-        [b"HSET", key, field, value] => {
-            data.change(key, |entry| entry.hash.insert(field.to_vec(), value.to_vec()));
+        [b"HSET", key, ref pairs @ ..] => {
+            let pairs =
+                pairs.as_chunks().0.iter().map(|[field, value]| (field.to_vec(), value.to_vec()));
+            data.change(key, |entry| entry.hash.extend(pairs));
         }
         [b"HDEL", key, ref fields @ ..] => {
             data.change(key, |entry| {

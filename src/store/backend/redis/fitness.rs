@@ -32,7 +32,6 @@ pub struct Facts {
     /// Why this primary must make no new grants. Leases can still be renewed and released.
     pub unfit: Option<Unfit>,
     pub is_full: bool,
-    pub has_replicas: bool,
     /// A script cannot see which process runs it, so a replica must confirm each call.
     pub needs_a_witness: bool,
 }
@@ -76,7 +75,7 @@ impl Demands {
             _ => Some(Unfit::Evicts { address: at(), policy }),
         };
         let needs_a_witness = !sees_history && !self.allow_hidden_failover;
-        Ok(Facts { process: process_in(&info), unfit, is_full, has_replicas, needs_a_witness })
+        Ok(Facts { process: process_in(&info), unfit, is_full, needs_a_witness })
     }
 
     /// A Cluster's node would refuse a key of another node, and some proxies a script with none.

@@ -63,10 +63,6 @@ impl Link {
         *self.facts.lock().unwrap() = facts;
     }
 
-    pub fn has_replicas(&self) -> bool {
-        self.facts.lock().unwrap().has_replicas
-    }
-
     /// Retires the link after any error that a new connection might cure, or that may mean a
     /// change of role.
     fn failed(&self, error: &RedisError) -> StoreError {

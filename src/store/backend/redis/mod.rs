@@ -64,7 +64,6 @@ pub struct Redis {
     topology: Topology,
     dialer: Dialer,
     demands: Arc<Demands>,
-    layout: Layout,
     witness: tokio::sync::Mutex<Witness>,
     routes: Routes,
     /// Every node that has been a primary, by `NodeId`.
@@ -109,8 +108,8 @@ impl Redis {
         };
         let (routes, (nodes, warnings)) =
             (Routes::new(Outage::Unsettled.into(), Monotonic::default()), Default::default());
-        let (layout, witness) = (layout.clone(), witness.into());
-        let redis = Self { topology, dialer, demands, layout, witness, routes, nodes, warnings };
+        let witness = witness.into();
+        let redis = Self { topology, dialer, demands, witness, routes, nodes, warnings };
 
         // The first answer may only name the others who vote.
         for _ in 0..if matches!(redis.topology, Topology::Single) { 1 } else { 2 } {
@@ -249,13 +248,6 @@ impl Backend for Redis {
 
     fn connection(&self, node: NodeId) -> BoxFuture<'_, Result<Arc<dyn Connection>>> {
         Box::pin(async move { Ok(self.node(node).link().await? as _) })
-    }
-
-    fn replicate(&self, bucket: usize) -> BoxFuture<'_, bool> {
-        Box::pin(async move {
-            let Ok(node) = self.primary(bucket) else { return false };
-            self.node(node).replicate(format!("{}:3:wait", self.layout.key_of(bucket))).await
-        })
     }
 
     fn scan(&self, node: NodeId, pattern: String) -> BoxFuture<'_, Result<Vec<String>>> {

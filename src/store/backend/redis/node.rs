@@ -3,10 +3,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use tokio::{
-    sync::Notify,
-    time::{Instant, timeout},
-};
+use tokio::{sync::Notify, time::timeout};
 
 use super::{
     dial::{Dialer, explain, silent},
@@ -18,7 +15,7 @@ use super::{
 use crate::store::{
     backend::Connection,
     error::{Result, Unfit},
-    protocol::timing::{CALL_TIMEOUT, CONFIRM_WITHIN, ms},
+    protocol::timing::CALL_TIMEOUT,
 };
 
 const SCAN_AT_ONCE: usize = 2_000;
@@ -32,15 +29,13 @@ pub struct Node {
     pool: Pool,
     /// Its connections lead to a Redis that is no longer the primary.
     pub moved: Notify,
-    /// When the last `WAIT` began, and whether a replica confirmed it.
-    replicated: tokio::sync::Mutex<Option<(Instant, bool)>>,
 }
 
 impl Node {
     pub fn new(address: &Address, dialer: &Dialer, demands: &Arc<Demands>) -> Self {
-        let (pool, (link, dialling, replicated)) = (Pool::new(dialer, address), Default::default());
+        let (pool, (link, dialling)) = (Pool::new(dialer, address), Default::default());
         let (address, dialer, demands) = (address.clone(), dialer.clone(), Arc::clone(demands));
-        Self { address, dialer, demands, link, dialling, pool, moved: Notify::new(), replicated }
+        Self { address, dialer, demands, link, dialling, pool, moved: Notify::new() }
     }
 
     pub async fn link(&self) -> Result<Arc<Link>> {
@@ -116,29 +111,5 @@ impl Node {
             }
         };
         self.pool.with(scan).await
-    }
-
-    /// Whether a replica has all that was written before this call. `key` must be this node's.
-    /// Callers that come together share one `WAIT`.
-    pub async fn replicate(&self, key: String) -> bool {
-        let asked = Instant::now();
-        if self.open_link().is_none_or(|link| !link.has_replicas()) {
-            return false;
-        }
-        let mut last = self.replicated.lock().await;
-        if let Some((_, confirmed)) = last.filter(|(began, _)| *began > asked) {
-            return confirmed;
-        }
-        // `WAIT` covers only what its own connection wrote, and what came before that.
-        let (began, mut pipeline) = (Instant::now(), redis::pipe());
-        pipeline.cmd("SET").arg(key).arg("").ignore();
-        pipeline.cmd("WAIT").arg(1).arg(ms(CONFIRM_WITHIN));
-        let wait = async |mut pooled| {
-            let counted = pipeline.query_async::<(usize,)>(&mut pooled).await;
-            counted.map_err(|error| explain(&self.address, &error))
-        };
-        let confirmed = self.pool.with(wait).await.is_ok_and(|(count,)| count > 0);
-        *last = Some((began, confirmed));
-        confirmed
     }
 }

@@ -1,4 +1,4 @@
-//! The connections to one node that carry no operations: for `WAIT`, inspections and questions to
+//! The connections to one node that carry no operations: for a migration's scan, inspections and questions to
 //! Sentinels and Cluster nodes.
 //!
 //! `deadpool-redis`'s own manager cannot take our TLS or a password that rotates, and it recycles
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::store::error::{Outage, Result, StoreError};
 
-/// An inspection, and a `WAIT` that may block.
+/// An inspection, and a scan.
 const CONNECTIONS: usize = 2;
 
 struct Manager {

@@ -3,16 +3,16 @@
 local Bucket = { FORMAT = 3 }
 
 -- What any operation may change, what every one reads, and what only heartbeats use.
-local HEAD, BODY, TAIL = '>BdI6dc0', '>BdI6ddc16ddB', '>dddI6BBI6'
-local AFTER_HEAD, AFTER_BODY = 24, 65
+local HEAD, BODY, TAIL = '>BdI6dI6c0', '>BdI6dI6dc16ddB', '>dddI6BBI6dHc0'
+local AFTER_HEAD, AFTER_BODY = 30, 71
 Bucket.BODY, Bucket.ALL_FIELDS = BODY, BODY .. string.sub(TAIL, 2)
 
 -- The operations of a call take turns with one table, since making one is much of their cost.
 -- stylua: ignore
 local current = {
   batch = false, first_key = 0, key_count = 0, record = false, also_read = false, fence = 0,
-  log_last = 0, epoch = 0, is_intact = false, offset = 0, paused = false, pause_summary = 0,
-  now = 0, start = 0, version = false,
+  position = 0, tag = 0, epoch = 0, is_intact = false, offset = 0, stage = 0, paused = false,
+  pause_summary = 0, now = 0, start = 0, version = false,
 }
 
 -- Also reads the lock's record, or without a lock the counts of jobs, to save a command.
@@ -23,16 +23,17 @@ function Bucket.open(batch, first_key, key_count, on_lock)
   local flags, _, history, evicted = 0, nil, nil, nil
   if record and string.byte(record) == Bucket.FORMAT then
     -- stylua: ignore
-    _, bucket.fence, bucket.now, bucket.log_last, bucket.epoch, history, evicted,
+    _, bucket.fence, bucket.now, bucket.position, bucket.tag, bucket.epoch, history, evicted,
       bucket.offset, flags = struct.unpack(BODY, record)
   else
-    bucket.fence, bucket.now, bucket.log_last, bucket.epoch, bucket.offset = 0, 0, 0, nil, 0
+    bucket.fence, bucket.now, bucket.position, bucket.tag, bucket.offset = 0, 0, 0, 0, 0
+    bucket.epoch = nil
   end
   bucket.batch, bucket.first_key, bucket.key_count = batch, first_key, key_count
   bucket.record, bucket.also_read, bucket.start = record, stored[2], bucket.now
-  bucket.paused, bucket.pause_summary, bucket.version =
-    flags % 2 == 1, (flags - flags % 2) / 2, false
-  bucket.replay, bucket.is_renewing = nil, nil
+  bucket.stage, bucket.pause_summary = flags % 4, (flags - flags % 4) / 4
+  bucket.paused, bucket.version = bucket.stage > Stage.Serving, false
+  bucket.muted, bucket.owed, bucket.appended, batch.bucket = nil, nil, nil, bucket
   bucket.is_intact = (history == batch.history or not Rule.CheckWhoAnswers)
     and (evicted == batch.evicted or not Rule.NoticeEviction)
   return bucket
@@ -45,14 +46,16 @@ end
 
 -- Reads the fields that only heartbeats use. From then on `save` writes every field.
 function Bucket.open_fully(bucket)
-  if bucket.epoch then
-    bucket.history, bucket.evicted = select(6, struct.unpack(BODY, bucket.record))
+  if bucket.version then
+    return
+  elseif bucket.epoch then
+    bucket.history, bucket.evicted = select(7, struct.unpack(BODY, bucket.record))
     -- stylua: ignore
     bucket.version, bucket.floor, bucket.lost, bucket.tended, bucket.unseen, bucket.replicas,
-      bucket.replicas_at = struct.unpack(TAIL, bucket.record, AFTER_BODY)
+      bucket.replicas_at, bucket.barrier, bucket.in_sync = struct.unpack(TAIL, bucket.record, AFTER_BODY)
   else
     bucket.version, bucket.floor, bucket.lost, bucket.tended, bucket.unseen = 0, 0, 0, 0, 0
-    bucket.replicas, bucket.replicas_at = 0, 0
+    bucket.replicas, bucket.replicas_at, bucket.barrier, bucket.in_sync = 0, 0, 0, ''
   end
 end
 
@@ -68,18 +71,21 @@ function Bucket.save(bucket)
   if bucket.version then
     -- stylua: ignore
     record = struct.pack(
-      BODY, format, bucket.fence, bucket.now, bucket.log_last, bucket.epoch,
-      bucket.history, bucket.evicted, bucket.offset,
-      2 * bucket.pause_summary + (bucket.paused and 1 or 0)
+      BODY, format, bucket.fence, bucket.now, bucket.position, bucket.tag, bucket.epoch,
+      bucket.history, bucket.evicted, bucket.offset, 4 * bucket.pause_summary + bucket.stage
     ) .. struct.pack(
       TAIL, bucket.version, bucket.floor, bucket.lost, bucket.tended, bucket.unseen,
-      bucket.replicas, bucket.replicas_at
+      bucket.replicas, bucket.replicas_at, bucket.barrier, #bucket.in_sync, bucket.in_sync
     )
   else
     local rest = string.sub(record, AFTER_HEAD)
-    record = struct.pack(HEAD, format, bucket.fence, bucket.now, bucket.log_last, rest)
+    record = struct.pack(HEAD, format, bucket.fence, bucket.now, bucket.position, bucket.tag, rest)
   end
   redis.call('SET', KEYS[bucket.first_key], record)
+end
+
+function Bucket.set_stage(bucket, stage)
+  bucket.stage, bucket.paused, bucket.batch.changed_bucket = stage, stage > Stage.Serving, true
 end
 
 -- Has the record written when the operation ends.
@@ -95,7 +101,6 @@ function Bucket.touch(key)
   end
 end
 
--- Fences and positions in the log come from this one counter.
 function Bucket.next_fence(bucket)
   bucket.fence, bucket.batch.changed_bucket = bucket.fence + 1, true
   return bucket.fence

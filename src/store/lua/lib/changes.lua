@@ -5,8 +5,6 @@ local Log = require('lib/log')
 
 local Changes = {}
 
-local TOLD, VALUE = '>BdHc0Hc0', '>BdI6'
-
 function Changes.key(kind, name, id)
   return struct.pack('>Bc0Bc0', kind, name, 0, id)
 end
@@ -16,70 +14,56 @@ function Changes.key_by_fence(kind, name, fence)
   return struct.pack('>Bc0Bd', kind, name, 0, fence)
 end
 
--- Without a record, the thing has ended.
-local function value_of(fence, ends, record)
-  return struct.pack(VALUE, record and 0 or 1, fence, ends) .. (record or '')
-end
-
-function Changes.read_value(value)
-  local ended, fence, ends, rest = struct.unpack(VALUE, value)
-  return { ended = ended == 1, fence = fence, ends = ends, record = string.sub(value, rest) }
-end
-
-function Changes.pack(reach, position, key, value)
-  return struct.pack(TOLD, reach, position, #key, key, #value, value)
-end
-
-local function tell(bucket, reach, position, key, value)
-  bucket.batch.changes = bucket.batch.changes .. Changes.pack(reach, position, key, value)
-end
-
 -- Whether something that ends then still matters once the grace has passed.
 function Changes.is_lasting(bucket, ends)
   return bucket.batch.copies and ends - bucket.start - 1 > bucket.batch.grace
 end
 
--- For this server's journal alone. This is the hot path, so it packs once.
-function Changes.journal(bucket, kind, name, fence, ends, record)
+-- Tells this server's journal of a lease. Without a record, it has ended. This is the hot path, so
+-- it packs once.
+function Changes.tell(bucket, reach, kind, name, fence, ends, record)
   local batch = bucket.batch
   -- stylua: ignore
   batch.changes = batch.changes .. struct.pack(
-    '>BdHBc0BdHBdI6c0', Reach.Journal, bucket.fence, #name + 10, kind, name, 0, fence,
-    15 + #(record or ''), record and 0 or 1, fence, ends, record or ''
+    '>BHBc0BdHBI6ddI6c0', reach, #name + 10, kind, name, 0, fence,
+    29 + #(record or ''), record and 0 or 1, 0, bucket.fence, fence, ends, record or ''
   )
 end
 
--- `bucket.replay` gives a change that is being restored the position that it had.
+local function owe(bucket, position)
+  bucket.owed = math.max(bucket.owed or 0, position)
+end
+
+-- Without a record, the thing has ended. A merge mutes the key that it logs for itself.
 function Changes.log(bucket, reach, key, fence, ends, record)
-  if not bucket.batch.copies then
-    return
+  if bucket.batch.copies and key ~= bucket.muted then
+    local entry =
+      { key = key, fence = fence, ends = ends, ended = not record, record = record or '' }
+    Log.append(bucket, reach, entry)
+    if reach == Reach.Disk then
+      owe(bucket, bucket.position)
+    end
   end
-  local value, replay = value_of(fence, ends, record), bucket.replay
-  local position = replay and replay.key == key and replay.position
-  if position then
-    return Log.put(bucket, position, key, value, record and ends or 0)
-  end
-  position = Bucket.next_fence(bucket)
-  Log.put(bucket, position, key, value, record and ends or 0)
-  tell(bucket, bucket.is_renewing and Reach.Log or reach, position, key, value)
 end
 
--- For something lasting that the reply may reveal. It is logged now if it never was.
+-- For something lasting that the reply may reveal, or its ending. It is logged anew unless every
+-- copy that is up to date must have it.
 function Changes.found(bucket, key, fence, ends, record)
-  local position = bucket.batch.copies and Log.position_of(bucket, key)
-  if not position then
+  local entry = bucket.batch.copies and Log.read(bucket, key)
+  if entry and Log.covers(bucket, entry) then
+    owe(bucket, entry.epoch == bucket.epoch and entry.position or 0)
+  elseif record then
     Changes.log(bucket, Reach.Disk, key, fence, ends, record)
-  elseif not bucket.is_renewing then
-    tell(bucket, Reach.Disk, position, key, value_of(fence, ends, record))
   end
 end
 
--- Likewise for an ending, which a retried request reports for the first time.
-function Changes.found_ending(bucket, key)
-  local value = bucket.batch.copies and Log.value_of(bucket, key)
-  if value then
-    tell(bucket, Reach.Disk, Log.position_of(bucket, key) or 0, key, value)
-  end
+-- Tells the server which position must be on which disks before it passes the reply on.
+function Changes.tell_owed(bucket)
+  Bucket.open_fully(bucket)
+  local entry = { key = Changes.key(Kind.Member, '', ''), epoch = bucket.epoch, ends = 0 }
+  entry.position, entry.fence = bucket.owed, bucket.fence
+  entry.record = struct.pack('>d', bucket.barrier) .. bucket.in_sync
+  bucket.batch.changes = bucket.batch.changes .. Log.pack(Reach.Disk, entry)
 end
 
 return Changes

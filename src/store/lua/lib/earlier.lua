@@ -44,13 +44,14 @@ end
 
 -- The fields of either record. A history that is not Redis's own makes the first check-in a loss.
 function Earlier.read(batch, record)
-  local old, _ = { offset = 0, log_last = 0, flags = 0, evicted = batch.evicted }, nil
+  local old, _ = { offset = 0, evicted = batch.evicted }, nil
   if string.byte(record) == 1 then
     old.fence = select(6, struct.unpack(FORMAT_1, record))
     old.history = is_unharmed(batch, record) and batch.history or string.rep('-', 16)
   else
-    _, old.fence, _, old.log_last, old.epoch, old.history, old.evicted, old.offset, old.flags =
+    _, old.fence, _, _, old.epoch, old.history, old.evicted, old.offset, old.flags =
       struct.unpack(FORMAT_2, record)
+    old.history = old.flags % 2 == 0 and old.history or string.rep('-', 16)
   end
   return old
 end

@@ -1,6 +1,8 @@
 -- Notices that Redis may have lost writes, and then begins a new epoch, which starts paused.
 local Bucket = require('lib/bucket')
+local Log = require('lib/log')
 local Members = require('lib/members')
+local Vector = require('lib/vector')
 
 local Epoch = {}
 
@@ -38,7 +40,10 @@ local function has_gone_back(bucket, members, args)
   if not Rule.NoticeGoingBack or args.origin and args.origin ~= members.origin then
     return false
   elseif args.epoch == bucket.epoch then
-    return args.high > bucket.fence
+    return args.high > bucket.fence or args.has_diverged
+  elseif not args.is_senior then
+    -- A folder may have been anywhere. Whatever it has is merged.
+    return false
   elseif members.recovery then
     return args.heard_at > members.recovery.noticed + Timing.TRUST + Timing.LATE
   end
@@ -66,45 +71,52 @@ local function loss(bucket, members, args)
     local has_log = string.find(info('persistence'), 'aof_enabled:1', 1, true) ~= nil
     return Cause.Moved, false, has_log or was_a_replica(batch)
   end
-  return went_back and Cause.Replaced or nil, false, false
+  -- Positions may have been used twice, so the vector proves nothing.
+  return went_back and Cause.Replaced or nil, args.epoch == bucket.epoch, false
 end
 
-local function begin(bucket, members, args, cause, is_damaged, is_whole)
+-- The epoch's positions go into the vector, unless Redis may lack any of them.
+local function close_log(bucket, members, is_damaged)
+  members.seen = is_damaged and '' or Vector.pack(Log.seen(bucket))
+  bucket.epoch, bucket.floor, members.turn = bucket.batch.nonce, 0, nil
+  bucket.position = math.max(bucket.position, 1000 * bucket.batch.wall)
+  Log.raise_barrier(bucket)
+  members.first, bucket.appended = bucket.position, nil
+end
+
+local function begin(bucket, members, cause, is_damaged, is_whole)
   local before = members.recovery
     or {
+      follows = bucket.epoch,
       survived = bucket.fence,
-      complete = bucket.fence,
       counter = bucket.fence,
       survived_at = bucket.tended,
-      lineage = members.completed,
       whole = true,
       empty = cause == Cause.Empty,
-      term = 0,
     }
   members.recovery = {
     cause = cause,
     noticed = bucket.start,
+    follows = before.follows,
     survived = is_damaged and 0 or before.survived,
-    complete = is_damaged and 0 or before.complete,
-    covered = is_damaged and 0 or before.complete,
     counter = before.counter,
     survived_at = before.survived_at,
-    lineage = before.lineage,
     whole = is_whole and before.whole,
     empty = before.empty,
-    term = before.term + 1,
+    listed = is_whole and before.whole and bucket.in_sync or '',
     silent = members.all,
     unnamed = members.all,
     restoring = '',
+    answered = '',
+    stand_ins = '',
     horizon = 0,
   }
-  if is_damaged then
-    members.left = {}
-  end
-  bucket.epoch, bucket.paused, bucket.tended = args.nonce, true, 0
+  members.left = is_damaged and {} or members.left
   -- Fences count by one, so the wall clock's microseconds are above all that earlier epochs gave.
   bucket.fence = math.max(bucket.fence, 1000 * bucket.batch.wall)
-  bucket.replicas, bucket.version = 0, Bucket.next_fence(bucket)
+  close_log(bucket, members, is_damaged)
+  Bucket.set_stage(bucket, Stage.Lacking)
+  bucket.tended, bucket.replicas, bucket.version = 0, 0, Bucket.next_fence(bucket)
 end
 
 -- Returns the membership record, which it makes if there is none.
@@ -113,15 +125,13 @@ function Epoch.check(bucket, args)
   if members then
     local cause, is_damaged, is_whole = loss(bucket, members, args)
     if cause then
-      begin(bucket, members, args, cause, is_damaged, is_whole)
+      begin(bucket, members, cause, is_damaged, is_whole)
     end
   else
     -- Other keys may be left, if only these were evicted.
     local is_empty = bucket.epoch == 0 and batch.evicted == 0
-    members = { origin = args.nonce, provisional = true, completed = 0, recovered = 0 }
-    members.previous, members.all, members.unseen, members.left, members.about = 0, '', '', {}, {}
-    local cause = is_empty and Cause.Empty or Cause.Evicted
-    begin(bucket, members, args, cause, true, false)
+    members, bucket.in_sync = Members.new(bucket), ''
+    begin(bucket, members, is_empty and Cause.Empty or Cause.Evicted, true, false)
   end
   members.process, bucket.history, bucket.evicted = process_of(batch), batch.history, batch.evicted
   return members

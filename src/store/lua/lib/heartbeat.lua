@@ -1,6 +1,7 @@
 -- What every heartbeat does. Most write only their sender's own entry. One a second, whoever sends
 -- it, also tends the bucket, so the work does not grow with the number of servers.
 local Bucket = require('lib/bucket')
+local InSync = require('lib/in_sync')
 local Members = require('lib/members')
 local Number = require('lib/number')
 local Survey = require('lib/survey')
@@ -24,17 +25,20 @@ local function count_replicas(bucket)
   end
 end
 
--- Their short leases have run out, and the caller has copied all that they logged.
+-- Their short leases have run out. Silence counts up to the caller's last heartbeat, so that the
+-- first server to reach Redis after an outage strikes off nobody.
 local function strike_off(bucket, args)
   local silence = Rule.OutwaitShortLeases and Timing.FRESH + Timing.LATE + bucket.batch.grace
     or Timing.FRESH
-  local gone = Members.silent_since(bucket, args.caught_up_at - silence)
+  local gone = Members.silent_since(bucket, math.min(args.heard_at, bucket.now) - silence)
   local members = #gone > 0 and Members.load(bucket)
   if members then
     for _, id in ipairs(gone) do
       Members.remove(bucket, members, id)
     end
+    InSync.drop(bucket, members, table.concat(gone, ',') .. ',')
     Members.save(bucket, members)
+    bucket.owed = nil
   end
 end
 
@@ -58,7 +62,7 @@ function Heartbeat.report(bucket, survey)
   local agreed = bucket.batch.changed_bucket and bucket.now
     or select(3, struct.unpack(Bucket.BODY, bucket.record))
   local reading, counts = Heartbeat.reading(bucket), bucket.also_read or ''
-  return { reading, agreed, bucket.fence, bucket.log_last, bucket.floor, counts, survey }
+  return { reading, agreed, bucket.fence, bucket.position, bucket.tag, counts, survey }
 end
 
 return Heartbeat

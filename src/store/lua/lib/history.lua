@@ -10,10 +10,10 @@ function History.start(lock, lease)
   Job.add_run(lock, run, Run.encode(run))
 end
 
--- As Runs.follow. During a pause its record may not be back yet.
+-- As Runs.follow.
 function History.follow(lock, lease, outcome, uncounted)
   local known, run = Job.find_run(lock, lease.fence), Run.of(lock, lease)
-  if known and known.outcome ~= Run.RUNNING or not (known or lock.bucket.paused) then
+  if not known or known.outcome ~= Run.RUNNING then
     return
   elseif outcome then
     Run.finish(lock, run, outcome)

@@ -88,36 +88,43 @@ function Holders.kind(lease)
   return lease.state == Lease.MIN_HOLD and Kind.Hold or Kind.Lease
 end
 
-local function log(lock, lease, record)
-  local key = Changes.key_by_fence(Holders.kind(lease), lock.name, lease.fence)
-  local reach = Changes.is_lasting(lock.bucket, lease.ends) and Reach.Disk or Reach.Log
-  Changes.log(lock.bucket, reach, key, lease.fence, lease.ends, record)
+-- A run's lease is lasting whatever its length, so that its job can say `done` after a loss.
+local function is_lasting(bucket, lease)
+  return bucket.batch.copies and lease.remember > 0 or Changes.is_lasting(bucket, lease.ends)
+end
+
+-- Without a record, the lease has ended.
+local function tell(lock, lease, reach, record)
+  local bucket, kind = lock.bucket, Holders.kind(lease)
+  if reach ~= Reach.Journal then
+    local key = Changes.key_by_fence(kind, lock.name, lease.fence)
+    Changes.log(bucket, reach, key, lease.fence, lease.ends, record)
+  end
+  if not bucket.muted then
+    Changes.tell(bucket, reach, kind, lock.name, lease.fence, lease.ends, record)
+  end
 end
 
 -- The log is spared an ending that only this server's journal needs. During a pause, the record
 -- may be too old to say who knows of the lease.
 function Holders.tell_ended(lock, lease)
   local bucket = lock.bucket
-  if lease.reporter == bucket.batch.server and not bucket.paused or not Rule.LogEndings then
-    Changes.journal(bucket, Holders.kind(lease), lock.name, lease.fence, lease.ends)
-  else
-    log(lock, lease)
-  end
+  local is_private = lease.reporter == bucket.batch.server and not bucket.paused
+  local reach = (is_private or not Rule.LogEndings) and Reach.Journal
+    or is_lasting(bucket, lease) and Reach.Disk
+    or Reach.Log
+  tell(lock, lease, reach)
 end
 
 -- A short lease stays in its server's journal, unless it is `for_all` servers to know.
 function Holders.save(lock, lease, for_all)
   local bucket = lock.bucket
-  for_all = for_all or Changes.is_lasting(bucket, lease.ends)
+  for_all = for_all or is_lasting(bucket, lease)
   if for_all or lease.reporter ~= bucket.batch.server then
     lease.reporter = 0
   end
   local record = Lease.encode(lease)
-  if for_all then
-    log(lock, lease, record)
-  else
-    Changes.journal(bucket, Holders.kind(lease), lock.name, lease.fence, lease.ends, record)
-  end
+  tell(lock, lease, for_all and Reach.Disk or Reach.Journal, record)
   if lease.max_holders == 0 then
     lock.exclusive, lock.exclusive_record, lock.record_changed = lease, record, true
   else
@@ -178,7 +185,7 @@ end
 
 -- A renewal or a safe retry, or nil if the lease is revoked. It never shortens a lease. One that is
 -- `unreported` adds no report.
-function Holders.extend(lock, lease, ttl, note, is_renewal, unreported)
+function Holders.extend(lock, lease, ttl, note, unreported)
   if lease.state == Lease.REVOKED then
     return nil
   end
@@ -186,10 +193,8 @@ function Holders.extend(lock, lease, ttl, note, is_renewal, unreported)
   lease.reports = math.min(lease.reports + (unreported and 0 or 1), Lease.MANY_REPORTS)
   Holders.set_note(lock, lease, note)
   Holders.save(lock, lease)
-  -- During a pause the job's record may not be back yet.
-  if not lock.bucket.paused then
-    -- A run learns its end from its lease too, so no renewal waits for the disk to have this.
-    lock.bucket.is_renewing = is_renewal
+  -- The job's record may not be back yet. A run learns its end from its lease too.
+  if lock.bucket.stage <= Stage.Whole then
     Holders.follow_run(lock, lease)
   end
   return Lease.report(lock.bucket, lease)

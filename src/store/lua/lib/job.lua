@@ -127,8 +127,18 @@ function Job.refile(lock, job)
   return ends
 end
 
--- Call `read` or `load` first. A record that has not changed is written only if `anyway`.
-function Job.save(lock, job, anyway)
+-- Without a record, deletes it.
+function Job.write(lock, record)
+  if record then
+    redis.call('SET', Bucket.key(lock.bucket, Keys.JOB), record)
+  else
+    redis.call('DEL', Bucket.key(lock.bucket, Keys.JOB))
+  end
+  lock.job_record = record
+end
+
+-- Call `read` or `load` first.
+function Job.save(lock, job)
   if lock.bucket.batch.notifies and not lock.bucket.paused then
     Alerts.review(lock, job, end_of(job), job.alert)
   end
@@ -140,14 +150,10 @@ function Job.save(lock, job, anyway)
     job.ends = ends
     record = Job.encode(job)
   end
-  if record == lock.job_record and not (anyway and record) then
+  if record == lock.job_record then
     return
-  elseif record then
-    redis.call('SET', Bucket.key(bucket, Keys.JOB), record)
-  else
-    redis.call('DEL', Bucket.key(bucket, Keys.JOB))
   end
-  lock.job_record = record
+  Job.write(lock, record)
   Changes.log(bucket, Reach.Disk, Changes.key(Kind.Job, lock.name, ''), 0, ends, record)
 end
 

@@ -77,11 +77,9 @@ function Lock.prune(lock)
   return not more
 end
 
--- The reply for something that is not there. During a pause it may yet be restored, and the
--- servers are asked to do that first.
+-- The reply for something that is not there. During a pause it may yet be restored.
 function Lock.absent(lock, reply)
   if lock.bucket.paused and Rule.WaitOnWhatIsAbsent then
-    Wake.wanted(lock)
     return Status.Paused
   end
   return reply

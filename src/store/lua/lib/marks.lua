@@ -91,7 +91,7 @@ function Marks.forget(lock, id)
   if mark then
     Marks.remove(lock, mark)
   else
-    Changes.found_ending(lock.bucket, key_of(lock, id))
+    Changes.found(lock.bucket, key_of(lock, id))
   end
 end
 

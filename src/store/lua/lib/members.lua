@@ -43,9 +43,21 @@ function Members.each(list)
   return string.gmatch(list, '([^,]+),')
 end
 
+-- The record of a bucket that had none. A server with a past may still replace its origin.
+function Members.new(bucket)
+  local members = { origin = bucket.batch.nonce, born = bucket.batch.wall, provisional = true }
+  members.all, members.unseen, members.left, members.about = '', '', {}, {}
+  members.completed, members.seen, members.first, members.in_sync = 0, '', 0, {}
+  return members
+end
+
 -- When the server's last heartbeat came, or 0.
 function Members.heard_at(bucket, id)
   return tonumber(redis.call('ZMSCORE', Bucket.key(bucket, Keys.HEARTBEATS), id)[1] or 0)
+end
+
+function Members.is_silent(bucket, id)
+  return Members.heard_at(bucket, id) + Timing.SILENCE < bucket.now
 end
 
 -- Whether the caller would be one too many. Only those that still send heartbeats count.

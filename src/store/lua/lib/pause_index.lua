@@ -11,9 +11,7 @@ local function summarise(bucket)
   local first = redis.call('ZRANGE', Bucket.key(bucket, Keys.PAUSES), '0', '0')[1]
   local summary = first == '' and WITH_EMPTY_PREFIX or first and SOME or EMPTY
   if summary ~= bucket.pause_summary then
-    if not bucket.version then
-      Bucket.open_fully(bucket)
-    end
+    Bucket.open_fully(bucket)
     bucket.pause_summary = summary
     Bucket.changed(bucket)
   end

@@ -34,9 +34,9 @@ local function acquire(batch, at, stored, fence, start, now, name, args)
   call('SET', KEYS[at], pack('>BdI6c0', FORMAT, fence, now, string.sub(stored, 16)))
   -- stylua: ignore
   return pack(
-    '>BHBdHBc0BdHBdI6c0c0BI8BHc0BBI8BI8B', TEXT, 38 + #name + #record,
-    Reach.Journal, fence, #name + 10, Kind.Lease, name, 0, fence,
-    15 + #record, 0, fence, ends, record,
+    '>BHBHBc0BdHBI6ddI6c0c0BI8BHc0BBI8BI8B', TEXT, 44 + #name + #record,
+    Reach.Journal, #name + 10, Kind.Lease, name, 0, fence,
+    29 + #record, 0, 0, fence, fence, ends, record,
     GRANTED, WHOLE, fence, TEXT, #owner, owner, 0, WHOLE, length, WHOLE, batch.wall + 1 + length, 0
   )
 end
@@ -60,14 +60,14 @@ local function release(batch, at, record, position, now, name, args)
   call('ZREM', KEYS[at + Keys.ENDS], name)
   -- stylua: ignore
   return pack(
-    '>BHBdHBc0BdHBdI6c0BI8BI8BHc0', TEXT, 38 + #name,
-    Reach.Journal, position, #name + 10, Kind.Lease, name, 0, fence, 15, 1, fence, ends,
+    '>BHBHBc0BdHBI6ddI6c0BI8BI8BHc0', TEXT, 44 + #name,
+    Reach.Journal, #name + 10, Kind.Lease, name, 0, fence, 29, 1, 0, position, fence, ends,
     RELEASED, WHOLE, fence, WHOLE, math.max(batch.wall - granted, 0), TEXT, #owner, owner
   )
 end
 
 local function beat(batch, at, stored, job_counts, start, now, args)
-  local _, fence, agreed, log_last, _, _, _, offset, _, version, floor, lost, tended, unseen =
+  local _, fence, agreed, position, tag, _, _, _, offset, _, version, _, lost, tended, unseen =
     unpack(ALL_FIELDS, stored)
   if now >= tended + Timing.TEND_EVERY or unseen == 1 or version ~= args.version then
     return nil
@@ -76,7 +76,7 @@ local function beat(batch, at, stored, job_counts, start, now, args)
   -- stylua: ignore
   return pack(
     '>c0BI8Bi8BI8BI8BI8BI8BI8BHc0', BEAT, WHOLE, start, SIGNED, offset, WHOLE, lost,
-    WHOLE, agreed, WHOLE, fence, WHOLE, log_last, WHOLE, floor, TEXT, #job_counts, job_counts
+    WHOLE, agreed, WHOLE, fence, WHOLE, position, WHOLE, tag, TEXT, #job_counts, job_counts
   )
 end
 
@@ -89,7 +89,7 @@ function Plain.run(batch, path, at, seen_epoch, seen_fence, offset, latest, name
   if not stored or string.byte(stored) ~= FORMAT then
     return nil
   end
-  local _, fence, agreed, _, epoch, history, evicted, its_offset, flags = unpack(BODY, stored)
+  local _, fence, agreed, _, _, epoch, history, evicted, its_offset, flags = unpack(BODY, stored)
   local start = batch.wall + offset
   local is_as_seen = epoch == seen_epoch
     and history == batch.history
@@ -98,7 +98,7 @@ function Plain.run(batch, path, at, seen_epoch, seen_fence, offset, latest, name
     and offset == its_offset
     and agreed <= start
     and start <= latest + Timing.LATE
-  if not is_as_seen or flags % 2 == 1 then
+  if not is_as_seen or flags % 4 > Stage.Serving then
     return nil
   end
   local now = start < latest and start or latest > agreed and latest or agreed
@@ -110,7 +110,7 @@ function Plain.run(batch, path, at, seen_epoch, seen_fence, offset, latest, name
   local is_plain = path == 'ops/acquire'
     and not (args.remember or args.max_holders or args.no_room)
     and not (batch.copies and args.ttl > batch.grace)
-    and not (flags > 0 and PauseIndex.covering({ first_key = at, pause_summary = flags / 2 }, name))
+    and not (flags > 0 and PauseIndex.covering({ first_key = at, pause_summary = flags / 4 }, name))
   return is_plain and acquire(batch, at, stored, fence + 1, start, now, name, args) or nil
 end
 

@@ -1,19 +1,16 @@
--- Who must be heard from after a loss, whose copy is restored, and when grants resume.
+-- Who must be heard from after a loss, and when grants resume.
 -- docs/safety.md gives the argument, and docs/storage.md names the fields.
 local Bucket = require('lib/bucket')
 local Epoch = require('lib/epoch')
+local InSync = require('lib/in_sync')
 local Members = require('lib/members')
 
 local Recovery = {}
 
-local function is_silent(bucket, id)
-  return Members.heard_at(bucket, id) + Timing.SILENCE < bucket.now
-end
-
 -- Every server that the newly arrived one remembers is awaited, unless it has left since.
 local function add_names(bucket, members, args)
   local recovery = members.recovery
-  if not Rule.RememberMembers or args.names == recovery.named then
+  if not Rule.RememberMembers or bucket.batch.alone or args.names == recovery.named then
     return
   end
   recovery.named = args.names
@@ -26,22 +23,12 @@ local function add_names(bucket, members, args)
   end
 end
 
-local function replace_donor(recovery, id, covered)
-  recovery.donor, recovery.covered, recovery.term = id, covered, recovery.term + 1
-end
-
 -- For a server that comes from another epoch.
 function Recovery.arrive(bucket, members, args)
   local recovery, id = members.recovery, bucket.batch.id
-  if args.lineage > recovery.lineage then
-    -- What is stored is from before a recovery that the server took part in, or beside it.
-    recovery.lineage, recovery.whole, recovery.survived, recovery.complete =
-      args.lineage, false, 0, 0
-    replace_donor(recovery, nil, 0)
-  end
   recovery.is_known = recovery.is_known or args.origin ~= nil
   add_names(bucket, members, args)
-  if args.forgotten_for and Rule.OutwaitForgottenLeases then
+  if args.forgotten_for then
     recovery.horizon = math.max(recovery.horizon, bucket.start + args.forgotten_for)
   end
   recovery.silent = Members.without(recovery.silent, id)
@@ -49,8 +36,8 @@ function Recovery.arrive(bucket, members, args)
   recovery.restoring = Members.with(recovery.restoring, id)
 end
 
-local function is_first_start(bucket, recovery, args)
-  return (args.first_start or not Rule.DoubtAnEmptyRedis)
+local function is_first_start(bucket, recovery)
+  return (bucket.batch.first_start or not Rule.DoubtAnEmptyRedis)
       and recovery.empty
       and not recovery.is_known
       and not (Rule.DoubtAnEmptyRedis and Epoch.was_flushed(bucket.batch))
@@ -61,7 +48,7 @@ end
 local function find_witness(bucket, members, args)
   local recovery = members.recovery
   local is_recent = args.away + Timing.TRUST + Timing.LATE < Timing.UNSEEN or not Rule.NeedAWitness
-  if args.alone or args.is_senior and args.is_member and is_recent then
+  if bucket.batch.alone or args.is_senior and args.is_member and is_recent then
     if args.names_at > recovery.counter then
       -- An old snapshot names servers that have long since left.
       for id in Members.each(recovery.unnamed) do
@@ -77,32 +64,14 @@ local function find_witness(bucket, members, args)
     local is_current = recovery.survived_at + Timing.SILENCE >= args.heard_at
     return recovery.whole and is_current and (args.is_senior or has_settled)
   end
-  return has_settled and is_first_start(bucket, recovery, args)
-end
-
--- The copy that has read furthest in the log restores everything. Others add only what is later.
-local function choose_donor(bucket, recovery, args)
-  local id = bucket.batch.id
-  if recovery.donor == id and args.donated == recovery.term then
-    recovery.complete, recovery.donor = recovery.covered, nil
-    bucket.floor = math.max(bucket.floor, args.floor)
-  elseif recovery.donor and recovery.donor ~= id and is_silent(bucket, recovery.donor) then
-    replace_donor(recovery, nil, recovery.complete)
-  end
-  if args.position > recovery.covered then
-    replace_donor(recovery, id, args.position)
-  end
+  return has_settled and is_first_start(bucket, recovery)
 end
 
 -- `args.epoch` must be the bucket's for what the server says of its progress to count.
 function Recovery.hear(bucket, members, args)
-  local recovery, id = members.recovery, bucket.batch.id
-  if args.epoch == bucket.epoch then
-    recovery.restoring = args.restored and Members.without(recovery.restoring, id)
-      or recovery.restoring
-  end
-  if Members.has(recovery.restoring, id) then
-    choose_donor(bucket, recovery, args)
+  local recovery = members.recovery
+  if args.epoch == bucket.epoch and args.restored then
+    recovery.restoring = Members.without(recovery.restoring, bucket.batch.id)
   end
   recovery.witnessed = recovery.witnessed or find_witness(bucket, members, args) or nil
 end
@@ -111,7 +80,45 @@ function Recovery.all_came(recovery)
   return recovery.witnessed and (recovery.silent == '' or not Rule.AwaitEveryMember) or false
 end
 
-local function finish(bucket, members)
+-- The servers in sync whose folders have not been merged, and what every one in sync says of itself.
+local function missing(members)
+  local ids, about = '', {}
+  for _, entry in ipairs(members.in_sync) do
+    local id = InSync.server_of(entry)
+    about[id] = entry.record
+    if not Members.has(members.recovery.answered, id) then
+      ids = Members.with(ids, id)
+    end
+  end
+  return ids, about
+end
+
+-- The caller's copy is merged up to this stage. It stands in for the missing if it was surely in
+-- sync at the loss: it has never stopped, or the list that survived in Redis has a former process.
+function Recovery.note_merge(bucket, members, stage, formers, entries, seen)
+  local recovery, id = members.recovery, bucket.batch.id
+  local stands_in = InSync.is_shown(members, id, entries, seen)
+  local answered = Members.with(recovery.answered, id)
+  for former in Members.each(formers) do
+    local is_sure = Members.has(recovery.listed, former) or not Rule.StandInOnlyIfSure
+    stands_in = stands_in or is_sure and InSync.is_shown(members, former, entries, seen)
+    -- A former process that has come itself runs on a clone of the folder, and answers for itself.
+    answered = Members.has(recovery.restoring, former) and answered
+      or Members.with(answered, former)
+  end
+  if stands_in then
+    recovery.stand_ins = Members.with(recovery.stand_ins, id)
+  end
+  if stage == Stage.Whole then
+    recovery.answered, recovery.has_all = answered, recovery.has_all or stands_in
+  end
+  local have_all_come = stage == Stage.Whole and #members.in_sync > 0 and missing(members) == ''
+  if stands_in or have_all_come then
+    Bucket.set_stage(bucket, math.min(bucket.stage, stage))
+  end
+end
+
+local function finish(bucket, members, gone)
   local recovery = members.recovery
   for id in Members.each(recovery.silent .. recovery.restoring) do
     Members.remove(bucket, members, id)
@@ -120,51 +127,76 @@ local function finish(bucket, members)
     -- The missing may have reported fences that no other server has seen.
     bucket.fence = bucket.fence + Limit.FENCE_STEP
   end
-  members.previous, members.recovered = recovery.lineage, recovery.complete
+  InSync.drop(bucket, members, gone)
   members.completed, members.recovery, members.provisional = Bucket.next_fence(bucket), nil, nil
-  bucket.paused, bucket.log_last = false, members.completed
+  Bucket.set_stage(bucket, Stage.Serving)
+end
+
+-- The servers that are silent, and whether one that runs has more to give back.
+local function roll_call(bucket, recovery)
+  local awaited = recovery.silent
+  for id in Members.each(recovery.restoring) do
+    if not Members.is_silent(bucket, id) then
+      return awaited, true
+    end
+    awaited = Members.with(awaited, id)
+  end
+  return awaited, false
 end
 
 -- Ends the pause if it may. Otherwise returns what servers need to know of it.
-function Recovery.decide(bucket, members, args)
-  local recovery, now, grace = members.recovery, bucket.now, bucket.batch.grace
+function Recovery.decide(bucket, members)
+  local recovery, now, batch = members.recovery, bucket.now, bucket.batch
   -- Until then some server may use the old primary, so its leases end a grace later. Its trust
   -- lasts longer if its machine was suspended, though never so long that its calls are late.
-  local distrusted = grace > 0 and recovery.noticed + Timing.TRUST + Timing.LATE or 0
-  local earliest = recovery.empty and not recovery.is_known and 0
-    or recovery.noticed + args.min_pause
-  local awaited, is_busy = recovery.silent, false
-  for id in Members.each(recovery.restoring) do
-    if is_silent(bucket, id) then
-      awaited = awaited .. id .. ','
-    else
-      -- One that works holds the pause, whoever else is silent.
-      is_busy = true
-      break
+  local distrusted = batch.grace > 0 and recovery.noticed + Timing.TRUST + Timing.LATE or 0
+  local awaited, is_busy = roll_call(bucket, recovery)
+  local gone, about = missing(members)
+  local all_came, resumes_at = Recovery.all_came(recovery), distrusted + batch.grace
+
+  -- Lasting things are safe when every server in sync has merged, or one that stands in for them.
+  is_busy = is_busy and not (recovery.has_all and now >= resumes_at and batch.grace > 0)
+  local is_forced = recovery.is_forced or now >= recovery.noticed + (batch.force_after or math.huge)
+  local has_all = gone == '' or recovery.has_all or is_forced or not Rule.WaitForTheMissing
+
+  -- Short leases are safe when every server has restored its own, or else after the grace.
+  if
+    all_came
+    and awaited == recovery.silent
+    and (gone == '' or is_busy or not Rule.AwaitEveryMember)
+  then
+    resumes_at = batch.alone and recovery.horizon or 0
+  end
+  local is_new = recovery.empty and not recovery.is_known
+  local earliest = batch.min_pause and not is_new and recovery.noticed + batch.min_pause or 0
+  resumes_at = math.max(resumes_at, earliest)
+  if now >= resumes_at and has_all and not is_busy then
+    return finish(bucket, members, gone)
+  end
+
+  if not is_busy then
+    -- An operator need not look for those that are only outwaited.
+    awaited = has_all and awaited or ''
+    for id in Members.each(gone) do
+      awaited = Members.with(awaited, id)
     end
-  end
-  local all_came, resumes_at = Recovery.all_came(recovery), distrusted + grace
-  if all_came and awaited == recovery.silent then
-    resumes_at = args.alone and recovery.horizon or math.min(resumes_at, recovery.horizon)
-  end
-  resumes_at = math.max(resumes_at, args.min_pause > 0 and earliest or 0)
-  if now >= resumes_at and not is_busy then
-    return finish(bucket, members)
   end
   -- Servers that run show themselves within a heartbeat.
   local is_early = now < recovery.noticed + Timing.SILENCE and earliest < now + Timing.SILENCE
+  local ends_soon = has_all and resumes_at < now + Timing.SILENCE
   return {
     cause = recovery.cause,
-    left = math.max(resumes_at - now, is_busy and Timing.SILENCE or 1),
+    left = math.max(resumes_at - now, (is_busy or not has_all) and Timing.SILENCE or 1),
     quiet = Rule.KeepQuiet and not all_came and math.max(distrusted - now, 0) or 0,
     awaited = awaited,
-    brief = is_first_start(bucket, recovery, args) or is_early or resumes_at < now + Timing.SILENCE,
+    about = next(about) and about or nil,
+    needs_operator = not (has_all or is_busy or is_early),
+    brief = is_first_start(bucket, recovery) or is_early or ends_soon or is_busy,
+    follows = recovery.follows,
     survived = recovery.survived,
-    complete = recovery.complete,
     empty = recovery.empty or false,
-    term = recovery.donor == bucket.batch.id and recovery.term or nil,
     witnessed = recovery.witnessed or false,
-    has_donor = recovery.donor ~= nil,
+    is_whole = bucket.stage == Stage.Whole,
   }
 end
 

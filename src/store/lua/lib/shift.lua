@@ -37,15 +37,16 @@ end
 function Shift.record(change)
   local record, ends = change.record, change.ends
   if change.kind == Kind.Mark then
-    local mark = Marks.decode(change.id, record)
-    if mark.ends == ends then
+    if struct.unpack('>I6', record, 15) == ends then
       return record
     end
+    local mark = Marks.decode(change.id, record)
     mark.body, mark.ends = move_body(mark.id, mark.body, ends - mark.ends), ends
     return Marks.encode(mark)
   elseif change.kind == Kind.Run then
     local run = Run.decode(record, 1)
-    return Run.encode(move(run, ends - Run.forgotten_at(run), 'ends'))
+    local by = ends - Run.forgotten_at(run)
+    return by == 0 and record or Run.encode(move(run, by, 'ends'))
   elseif change.kind == Kind.Job then
     local job = Job.decode({}, record)
     local by = ends - job.ends

@@ -5,11 +5,34 @@ local Epoch = require('lib/epoch')
 local Heartbeat = require('lib/heartbeat')
 local Members = require('lib/members')
 local Recovery = require('lib/recovery')
+local Vector = require('lib/vector')
 
--- A server from another store adds what is later than this one's data, but is no donor or witness.
+-- A folder of another store is merged if this store was begun after it last ran, or has met it.
+local function is_related(members, args)
+  local known = Vector.unpack(members.seen)
+  for epoch in pairs(Vector.unpack(args.seen)) do
+    if known[epoch] then
+      return true
+    end
+  end
+  return members.born >= args.ran_at
+end
+
+-- A server from another store knows nothing of this one's members.
 local function disown(args)
-  args.origin, args.names, args.lineage, args.position = nil, '', 0, 0
-  args.is_member, args.is_senior = false, false
+  args.origin, args.names, args.is_member, args.is_senior = nil, '', false, false
+end
+
+-- A process that stopped cleanly while Redis was away has left its short leases to the caller.
+local function retire_former(bucket, members, args)
+  local recovery, former = members.recovery, args.former
+  local has_left = former and not args.has_crashed or not Rule.OutwaitForgottenLeases and former
+  if has_left and Members.has(members.all, former) then
+    Members.remove(bucket, members, former)
+    if recovery then
+      recovery.silent = Members.without(recovery.silent, former)
+    end
+  end
 end
 
 local function join(bucket, members, args)
@@ -39,7 +62,14 @@ local function admit(bucket, members, args)
     return nil
   end
   local is_first = #members.unseen == #members.all and (not recovery or Recovery.all_came(recovery))
-  local is_exempt = args.alone or bucket.batch.grace == 0 or not Rule.WaitToBeSeen
+  -- Whoever knows of the process that it replaces will await that for the grace.
+  local is_heir = args.former
+    and Members.is_silent(bucket, args.former)
+    and Members.has(members.all, args.former)
+  local is_exempt = bucket.batch.alone
+    or bucket.batch.grace == 0
+    or is_heir
+    or not Rule.WaitToBeSeen
   if not (is_exempt or is_first or args.has_waited) then
     return nil
   elseif bucket.replicas > 0 and not (is_exempt or args.is_confirmed) then
@@ -54,42 +84,48 @@ return function(bucket, args)
     and args.origin
     and not stored.provisional
     and stored.origin ~= args.origin
-  if is_foreign and not args.is_running then
-    return CheckedIn.Foreign
+  if is_foreign and args.seen and not is_related(stored, args) then
+    -- A copy that has yet to be merged may show that it is.
+    return stored.recovery and Status.Unchecked or CheckedIn.Foreign
   elseif stored and args.epoch == 0 and Members.is_full(bucket, stored) then
     return CheckedIn.Crowded
   end
 
   Bucket.open_fully(bucket)
   local members = Epoch.check(bucket, args)
+  -- Of two stores that meet, the older gives its ID.
+  if args.origin and (members.provisional or args.born < members.born) then
+    members.origin, members.born, members.provisional = args.origin, args.born, nil
+  end
   if is_foreign then
     disown(args)
-  elseif args.origin then
-    members.origin, members.provisional = args.origin, nil
   end
   if args.epoch ~= bucket.epoch then
-    bucket.fence = math.max(bucket.fence, members.recovery and args.ceiling or args.high)
+    bucket.fence = math.max(bucket.fence, args.high + (args.has_crashed and Limit.FENCE_STEP or 0))
   end
   join(bucket, members, args)
   if members.recovery and args.epoch ~= bucket.epoch then
     Recovery.arrive(bucket, members, args)
   end
+  retire_former(bucket, members, args)
   local survey = Heartbeat.beat(bucket, args)
   local pause
   if members.recovery then
     Recovery.hear(bucket, members, args)
-    pause = Recovery.decide(bucket, members, args)
+    pause = Recovery.decide(bucket, members)
   end
   local unconfirmed = admit(bucket, members, args)
   Members.save(bucket, members)
+  bucket.owed = nil
   return {
     [CheckedIn.Listed] = {
       beat = Heartbeat.report(bucket, survey),
       epoch = bucket.epoch,
       origin = members.origin,
-      completed = members.completed,
-      previous = members.previous,
-      recovered = members.recovered,
+      born = members.born,
+      has_begun = bucket.epoch == bucket.batch.nonce,
+      barrier = bucket.barrier,
+      in_sync = bucket.in_sync,
       version = bucket.version,
       members = members.all,
       about = next(members.about) and members.about or nil,

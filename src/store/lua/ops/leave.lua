@@ -1,7 +1,8 @@
--- Takes the caller off the list of members.
+-- Takes the caller off the list of members, and out of the set that is in sync.
 --
 -- Replies with how many of the others have sent no heartbeat since `since`.
 local Bucket = require('lib/bucket')
+local InSync = require('lib/in_sync')
 local Members = require('lib/members')
 
 return function(bucket, args)
@@ -12,6 +13,9 @@ return function(bucket, args)
     local recovery = members.recovery
     if recovery then
       recovery.restoring = Members.without(recovery.restoring, id)
+    end
+    if bucket.stage <= Stage.Whole then
+      InSync.drop(bucket, members, id .. ',')
     end
     Members.save(bucket, members)
   end

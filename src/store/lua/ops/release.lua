@@ -36,6 +36,9 @@ return function(lock, args)
   if not lease then
     cancel_place(lock, args.token)
     return Lock.absent(lock, Ended.Lost)
+  elseif lease.remember > 0 and lock.bucket.stage > Stage.Whole then
+    Wake.wanted(lock)
+    return Status.Paused
   elseif lease.once ~= '' and not args.outcome then
     return Ended.OutcomeNeeded
   end

@@ -9,7 +9,7 @@ return function(lock, args)
     return Lock.absent(lock, Renewed.Lost)
   end
   local bucket, ttl = lock.bucket, args.ttl or lease.ttl
-  local adds_to_copies = args.no_room and lease.ttl <= bucket.batch.grace
+  local adds_to_copies = args.no_room and lease.remember == 0 and lease.ttl <= bucket.batch.grace
   if adds_to_copies and not Changes.is_lasting(bucket, lease.ends) then
     return Renewed.NoRoom
   end
@@ -19,6 +19,6 @@ return function(lock, args)
     return pause == Status.AllKeys and pause or { [Renewed.Paused] = Pauses.show(lock, pause) }
   end
   lease.due = args.due
-  local grant = Holders.extend(lock, lease, ttl, args.note, true, args.unreported)
+  local grant = Holders.extend(lock, lease, ttl, args.note, args.unreported)
   return grant and { [Renewed.Granted] = grant } or Renewed.Lost
 end

@@ -1,43 +1,35 @@
--- Restores some changes of one lock.
-local Job = require('lib/job')
+-- Restores some short leases of one lock from a server's journal, or their endings.
+local Changes = require('lib/changes')
+local Log = require('lib/log')
 local Members = require('lib/members')
-local Restore = require('lib/restore')
+local Merge = require('lib/merge')
 
-local function restore(lock, recovery, change, args)
-  if change.is_logged and recovery and not args.term then
-    -- The donor's copy decides everything up to its position, absences included.
-    if change.position <= recovery.complete then
-      return Restored.Unchanged
-    elseif recovery.donor then
-      return Restored.NotYet
-    end
+local function restore(lock, change)
+  local entry = Log.read(lock.bucket, change.key)
+  if entry and entry.ended and Rule.HeedTheLog then
+    return Merged.Beaten
+  elseif change.ended then
+    local outcome = Merge.remove(lock, change, math.huge)
+    -- Another server's journal may still have the lease.
+    Changes.log(lock.bucket, Reach.Log, change.key, change.fence, change.ends)
+    return outcome
   end
-  change.is_late = args.is_late
-  return Restore.change(lock, change)
+  return change.ends <= lock.now and Merged.Beaten or Merge.lease(lock, change)
 end
 
 return function(lock, args)
   local bucket, outcomes = lock.bucket, {}
   local recovery = Members.load(bucket).recovery
-  -- A call can run long after its sender gave up on it, when the log no longer guards against it.
-  local is_due = recovery
-      and Members.has(recovery.restoring, bucket.batch.id)
-      and (not args.term or args.term == recovery.term and recovery.donor ~= nil)
-    or not recovery and args.is_late
+  -- A call can run after its sender gave up on it, when the log no longer guards against it.
+  if not (recovery and Members.has(recovery.restoring, bucket.batch.id)) then
+    return Status.Paused
+  end
   for i, packed in ipairs(args.changes) do
-    outcomes[i] = Restored.NotYet
-    if is_due then
-      outcomes[i] = restore(lock, recovery, Restore.read(lock, packed), args)
-    end
+    outcomes[i] = restore(lock, Merge.read(lock, packed))
     if not outcomes[i] then
       return nil
     end
   end
-  -- The index may have been evicted.
-  lock.was_listed = false
-  if lock.job_changed then
-    Job.refile(lock, Job.load(lock))
-  end
-  bucket.batch.work = bucket.batch.work + #args.changes
+  Merge.finish(lock, #args.changes)
   return outcomes
 end

@@ -3,14 +3,13 @@
 use std::{
     fs::{self, DirBuilder, File, Permissions, TryLockError},
     io,
-    os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
 use futures_util::future::BoxFuture;
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
-use tokio::sync::Semaphore;
 
 use crate::store::disk::{Disk, Swap, Visit};
 
@@ -18,8 +17,6 @@ const FILE: &str = "copy.redb";
 const ROWS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("rows");
 /// The kernel caches the file too.
 const CACHE_BYTES: usize = 8 << 20;
-/// Every bucket reads at once in a recovery, and each thread that does so keeps a heap of its own.
-const JOBS_AT_ONCE: usize = 2;
 /// Or an eighth of a small disk.
 const RESERVE_BYTES: u64 = 32 << 20;
 
@@ -64,7 +61,6 @@ pub struct Folder {
     /// None after an error, from which redb recovers only by being opened again.
     database: Mutex<Option<Arc<Database>>>,
     lock: File,
-    jobs: Semaphore,
 }
 
 fn io_error(error: impl Into<redb::Error>) -> io::Error {
@@ -75,6 +71,7 @@ fn io_error(error: impl Into<redb::Error>) -> io::Error {
 }
 
 impl Folder {
+    /// Only what it makes is closed to other users. A folder or a file that is there stays as it is.
     pub fn open(path: &Path) -> Result<Self, FolderError> {
         DirBuilder::new().recursive(true).mode(0o700).create(path)?;
         let lock = File::open(path)?;
@@ -85,14 +82,10 @@ impl Folder {
         if lock.metadata()?.permissions().readonly() {
             return Err(io::Error::from(io::ErrorKind::PermissionDenied).into());
         }
-        // A mounted volume may not be this user's to close. The file is.
-        let _ = lock.set_permissions(Permissions::from_mode(0o700));
-        let jobs = Semaphore::new(JOBS_AT_ONCE);
-        let folder = Self { path: path.into(), database: Mutex::default(), lock, jobs };
+        let folder = Self { path: path.into(), database: Mutex::default(), lock };
         if !folder.file().try_exists()? {
             folder.create()?;
         }
-        fs::set_permissions(folder.file(), Permissions::from_mode(0o600))?;
         let database = folder.builder().set_check_integrity_on_open(true).open(folder.file());
         *folder.database.lock().unwrap() = Some(Arc::new(database.map_err(io_error)?));
         Ok(folder)
@@ -170,6 +163,29 @@ impl Disk for Folder {
         })
     }
 
+    fn duplicate(&self, extra: (&[u8], &[u8])) -> io::Result<File> {
+        let path = self.path.join(format!("backup-{}.new", fastrand::u64(..)));
+        let file =
+            File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
+        let database = self.builder().create(&path);
+        // It goes when it is closed, even if this server dies.
+        fs::remove_file(path)?;
+        let database = database.map_err(io_error)?;
+        let write = database.begin_write().map_err(io_error)?;
+        let mut rows = write.open_table(ROWS).map_err(io_error)?;
+        let mut written = rows.insert(extra.0, extra.1).map(drop);
+        self.scan(&[], &mut |key, row| {
+            if written.is_ok() {
+                written = rows.insert(key, row).map(drop);
+            }
+            written.is_ok()
+        })?;
+        written.map_err(io_error)?;
+        drop(rows);
+        write.commit().map_err(io_error)?;
+        Ok(file)
+    }
+
     #[allow(clippy::useless_conversion, reason = "the types differ among systems")]
     fn is_nearly_full(&self) -> bool {
         nix::sys::statvfs::fstatvfs(&self.lock).is_ok_and(|disk| {
@@ -180,7 +196,6 @@ impl Disk for Folder {
 
     fn offload(&self, job: Box<dyn FnOnce() + Send>) -> BoxFuture<'_, ()> {
         Box::pin(async {
-            let _turn = self.jobs.acquire().await;
             if let Err(error) = tokio::task::spawn_blocking(job).await
                 && let Ok(panic) = error.try_into_panic()
             {

@@ -2,6 +2,7 @@
 //! write when a reply waits for them, or else within a second, and merged into the rows now and then.
 
 mod folder;
+mod health;
 mod rows;
 mod writer;
 
@@ -12,19 +13,25 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, Semaphore, oneshot};
 
-use self::rows::{Edit, Key};
 pub use self::{
     folder::{Folder, FolderError},
     rows::Server,
 };
-use super::bucket::Saved;
+use self::{
+    health::Health,
+    rows::{Edit, Key},
+};
+use super::saved::Saved;
 use crate::store::{
     disk::Disk,
     error::{NoRoom, Result},
-    protocol::{BUCKETS, Change},
+    protocol::{BUCKETS, Change, Cursor, Dot, Epoch, Rule},
 };
+
+/// Every bucket reads at once in a recovery, and each thread that does so keeps a heap of its own.
+const READS_AT_ONCE: usize = 2;
 
 struct State {
     /// What the rows do not have yet.
@@ -36,30 +43,24 @@ struct State {
     is_wanted: bool,
     wants_merge: bool,
     server: Server,
-    /// Leases and marks in the rows, and at most so many more are pending.
+    /// Things in the rows, and at most so many more are pending.
     counted: usize,
     maybe_more: usize,
     is_nearly_full: bool,
-    /// By bucket: what was last saved, and what is on disk; the latest position of any change.
+    /// By bucket: what was last saved, and what is on disk.
     saved: Vec<Reached>,
     synced: Vec<Reached>,
-    highest: Vec<u64>,
     /// How far the store's clock is ahead of the one by which the bucket's rows end.
     shifts: Vec<i64>,
     /// Until then the bucket has nothing to sweep.
     soonest_end: Vec<u64>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Reached {
-    position: u64,
+    /// The last position of the log that the copy has reached.
+    dot: Dot,
     high: u64,
-}
-
-impl From<&Saved> for Reached {
-    fn from(saved: &Saved) -> Self {
-        Self { position: saved.position, high: saved.origin.map_or(0, |_| saved.high) }
-    }
 }
 
 /// The last write that was tried, and the last that succeeded.
@@ -76,24 +77,23 @@ pub struct Copy {
     wanted: Notify,
     written: Mutex<Written>,
     /// Not a `watch`, which wakes in random order: a simulation must replay exactly.
-    has_written: Notify,
+    pub has_written: Notify,
+    reads: Semaphore,
+    health: Mutex<Health>,
 }
 
 impl State {
     fn edit(&mut self, key: Key, edit: Edit) {
-        if self.pending.get(&key).is_none_or(|known| known.rank <= edit.rank) {
-            self.unsynced.push((Arc::clone(&key), edit.clone()));
-            self.pending.insert(key, edit);
-        }
+        self.unsynced.push((Arc::clone(&key), edit.clone()));
+        self.pending.insert(key, edit);
     }
 
     fn note_end(&mut self, bucket: usize, change: &Change) {
-        let ends = if change.has_ended() { 0 } else { change.ends() };
-        self.soonest_end[bucket] = self.soonest_end[bucket].min(ends);
+        self.soonest_end[bucket] = self.soonest_end[bucket].min(change.ends());
     }
 
     fn set(&mut self, key: &[u8], value: Arc<[u8]>) {
-        self.edit(key.into(), Edit { rank: u64::MAX, value: Some(value) });
+        self.edit(key.into(), Some(value));
     }
 }
 
@@ -121,7 +121,7 @@ fn replay(disk: &dyn Disk) -> std::result::Result<Option<Server>, FolderError> {
     let count = written_ahead.len() as u64;
     let edits = written_ahead.into_iter().collect::<io::Result<Vec<_>>>()?;
     let mut edits: Vec<_> = edits.into_iter().flatten().collect();
-    edits.push((rows::FORMAT_KEY.into(), Edit { rank: 0, value: Some([rows::FORMAT].into()) }));
+    edits.push((rows::FORMAT_KEY.into(), Some([rows::FORMAT].into())));
     rows::merge(disk, &edits, count)?;
     Ok(row(disk, rows::SERVER_KEY)?.map(|row| rows::decode(&row)).transpose()?)
 }
@@ -151,16 +151,25 @@ impl Copy {
             let row = row(&*disk, &[rows::BUCKET, bucket as u8])?;
             saved.push(row.map_or(Ok(Saved::default()), |row| rows::decode(&row))?);
         }
-        let (mut counted, mut highest) = (0, vec![0; BUCKETS]);
+        disk.scan(&[rows::VECTOR], &mut |key, row| {
+            let read = rows::read_vector_row(key, row);
+            read.inspect(|(bucket, dot, tag)| saved[*bucket].note_seen(*dot, *tag)).is_some()
+        })?;
+        let (mut counted, is_a_backup) = (0, row(&*disk, rows::BACKUP_KEY)?.is_some());
         disk.scan(&[rows::CHANGE], &mut |key, row| {
             let Some(change) = Change::read(row).filter(|_| key[0] == rows::CHANGE) else {
                 return false;
             };
             counted += usize::from(rows::is_counted(&change));
-            highest[usize::from(key[1])] = change.position().max(highest[usize::from(key[1])]);
+            // A backup is restored when all its servers are gone, so it answers for them.
+            if let Some(member) = change.member().filter(|_| is_a_backup) {
+                saved[usize::from(key[1])].answer_for(member);
+            }
             true
         })?;
-        let reached: Vec<_> = saved.iter().map(Reached::from).collect();
+        let reached =
+            saved.iter().map(|it| Reached { high: it.high_if_used(), ..Reached::default() });
+        let reached: Vec<_> = reached.collect();
         let state = State {
             pending: BTreeMap::new(),
             unsynced: Vec::new(),
@@ -173,12 +182,19 @@ impl Copy {
             is_nearly_full: disk.is_nearly_full(),
             saved: reached.clone(),
             synced: reached,
-            highest,
             shifts: saved.iter().map(|saved| saved.clock.shift).collect(),
             soonest_end: vec![0; BUCKETS],
         };
-        let (wanted, written, has_written) = Default::default();
-        Ok((Self { disk, state: Mutex::new(state), wanted, written, has_written }, saved))
+        let (state, (wanted, written, has_written, health)) =
+            (Mutex::new(state), Default::default());
+        let reads = Semaphore::new(READS_AT_ONCE);
+        let copy = Self { disk, state, wanted, written, has_written, reads, health };
+        if is_a_backup {
+            saved.iter().enumerate().for_each(|(bucket, saved)| copy.save(bucket, saved));
+            copy.change_server(|server| (server.is_clean, server.short_for) = (false, u64::MAX));
+            copy.state().edit(rows::BACKUP_KEY.into(), None);
+        }
+        Ok((copy, saved))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -198,41 +214,47 @@ impl Copy {
 
     pub fn save(&self, bucket: usize, saved: &Saved) {
         let mut state = self.state();
-        state.saved[bucket] = saved.into();
+        state.saved[bucket].high = saved.high_if_used();
         if std::mem::replace(&mut state.shifts[bucket], saved.clock.shift) != saved.clock.shift {
             state.soonest_end[bucket] = 0;
         }
         state.set(&[rows::BUCKET, bucket as u8], rows::encode(saved));
     }
 
-    /// Keeps a change, unless one from after the position `rank` is known.
-    pub fn put(&self, bucket: usize, change: &Change, rank: u64) {
+    /// Takes in an entry of the log, in place of the thing's earlier one.
+    pub fn apply(&self, bucket: usize, change: &Change) {
+        if !change.is_kept() {
+            return self.remove(bucket, change);
+        }
         let mut state = self.state();
         state.maybe_more += usize::from(rows::is_counted(change));
-        state.highest[bucket] = state.highest[bucket].max(change.position());
         state.note_end(bucket, change);
         let row = change.shifted(-state.shifts[bucket]);
-        let edit = Edit { rank, value: Some(Arc::clone(row.bytes())) };
-        state.edit(rows::key_of(bucket, change.key()), edit);
+        state.edit(rows::key_of(bucket, change.key()), Some(Arc::clone(row.bytes())));
     }
 
-    /// Likewise drops what is kept under a change's key.
-    pub fn remove(&self, bucket: usize, change: &Change, rank: u64) {
-        self.state().edit(rows::key_of(bucket, change.key()), Edit { rank, value: None });
+    /// Drops what is kept under a change's key.
+    pub fn remove(&self, bucket: usize, change: &Change) {
+        self.state().edit(rows::key_of(bucket, change.key()), None);
     }
 
-    /// How far the bucket's log has been copied to disk.
-    pub fn synced_position(&self, bucket: usize) -> u64 {
-        self.state().synced[bucket].position
+    /// Raises the bucket's vector. It reaches the disk with the edits before it, or after them.
+    pub fn advance(&self, bucket: usize, epoch: Epoch, cursor: Cursor) {
+        let (mut state, (key, edit)) = (self.state(), rows::vector_row(bucket, epoch, cursor));
+        state.saved[bucket].dot = Dot { epoch, position: cursor.position };
+        state.edit(key, edit);
+    }
+
+    /// For each bucket, the last dot that `advance` was given and that is on disk.
+    pub fn synced_dots(&self) -> Vec<Dot> {
+        let state = self.state();
+        let reached = if Rule::SyncBeforeConfirming.holds() { &state.synced } else { &state.saved };
+        reached.iter().map(|reached| reached.dot).collect()
     }
 
     /// The fence that a restart would find.
     pub fn synced_high(&self, bucket: usize) -> u64 {
         self.state().synced[bucket].high
-    }
-
-    pub fn highest_position(&self, bucket: usize) -> u64 {
-        self.state().highest[bucket]
     }
 
     /// Whether something may have ended by `now`. If so, the caller notes the ends of all that stays.
@@ -284,19 +306,25 @@ impl Copy {
         if is_behind { self.merge().await } else { Ok(()) }
     }
 
-    /// The leases and marks in the rows, and how many more there may be.
+    /// The things in the rows, and how many more there may be.
     pub fn count(&self) -> (usize, usize) {
         let state = self.state();
         (state.counted, state.maybe_more)
     }
 
-    /// What is wrong with the disk.
-    pub fn trouble(&self) -> Option<NoRoom> {
-        let failure = self.written.lock().unwrap().failure.clone();
-        failure.or(self.state().is_nearly_full.then_some(NoRoom::Disk))
+    /// Some if the disk is full.
+    pub fn no_room(&self) -> Option<NoRoom> {
+        let is_full = matches!(self.written.lock().unwrap().failure, Some(NoRoom::Disk));
+        (is_full || self.state().is_nearly_full).then_some(NoRoom::Disk)
     }
 
-    async fn offload<T: Send + 'static>(
+    /// A consistent copy of the folder's file, which restores the store.
+    pub async fn backup(&self) -> Result<std::fs::File> {
+        self.synced(self.demand()).await?;
+        Ok(self.offload_unwatched(|disk| disk.duplicate((rows::BACKUP_KEY, &[]))).await?)
+    }
+
+    async fn offload_unwatched<T: Send + 'static>(
         &self,
         job: impl FnOnce(&dyn Disk) -> io::Result<T> + Send + 'static,
     ) -> std::result::Result<T, NoRoom> {
@@ -309,6 +337,26 @@ impl Copy {
                 other => NoRoom::Failed(other.to_string()),
             }
         })
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&dyn Disk) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let _turn = self.reads.acquire().await;
+        Ok(self.offload(job).await?)
+    }
+
+    pub async fn get(&self, bucket: usize, key: &[u8]) -> Result<Option<Change>> {
+        let key = rows::key_of(bucket, key);
+        let pending = self.state().pending.get(&key).cloned();
+        let found = match pending {
+            Some(edit) => edit.and_then(|row| Change::read(&row)),
+            None => {
+                self.read(move |disk| row(disk, &key)).await?.and_then(|row| Change::read(&row))
+            }
+        };
+        Ok(found.map(|row| row.shifted(self.state().shifts[bucket])))
     }
 
     /// Some of the changes whose keys start with `prefix` and follow `after`, in the order of
@@ -340,16 +388,14 @@ impl Copy {
             })?;
             Ok(found)
         };
-        let mut found = self.offload(read).await?;
+        let mut found = self.read(read).await?;
         let cut_at = [found.keys().nth(count - 1), edits.get(count - 1).map(|(key, _)| key)];
         let last = cut_at.into_iter().flatten().min().cloned();
         for (key, edit) in edits {
-            if found.get(&key).is_none_or(|known| known.position() <= edit.rank) {
-                match edit.value.and_then(|value| Change::read(&value)) {
-                    Some(change) => found.insert(key, change),
-                    None => found.remove(&key),
-                };
-            }
+            match edit.and_then(|value| Change::read(&value)) {
+                Some(change) => found.insert(key, change),
+                None => found.remove(&key),
+            };
         }
         found.retain(|key, _| last.as_ref().is_none_or(|last| key <= last));
         let shift = self.state().shifts[bucket];
@@ -357,28 +403,5 @@ impl Copy {
             found.values().map(|row| row.shifted(shift)).collect(),
             last.map(|last| last[2..].to_vec()),
         ))
-    }
-
-    /// Those of the changes whose things the copy lacks, or knows to have ended.
-    pub async fn absent(&self, bucket: usize, changes: Vec<Change>) -> Result<Vec<Change>> {
-        let with_edit = |change: Change| {
-            let key = rows::key_of(bucket, change.key());
-            (self.state().pending.get(&key).cloned(), key, change)
-        };
-        let changes: Vec<_> = changes.into_iter().map(with_edit).collect();
-        let look = move |disk: &dyn Disk| {
-            let mut absent = Vec::new();
-            for (edit, key, change) in changes {
-                let mut known = row(disk, &key)?.and_then(|row| Change::read(&row));
-                if let Some(edit) =
-                    edit.filter(|edit| known.iter().all(|it| it.position() <= edit.rank))
-                {
-                    known = edit.value.and_then(|value| Change::read(&value));
-                }
-                absent.extend(known.is_none_or(|known| known.has_ended()).then_some(change));
-            }
-            Ok(absent)
-        };
-        Ok(self.offload(look).await?)
     }
 }

@@ -7,7 +7,7 @@ use serde_bytes::{ByteBuf, Bytes};
 
 use crate::store::{
     disk::{Disk, Swap},
-    protocol::{Change, Kind},
+    protocol::{Change, Cursor, Dot, Epoch, Kind},
 };
 
 pub const FORMAT: u8 = 3;
@@ -16,7 +16,10 @@ pub const FORMAT: u8 = 3;
 pub const BUCKET: u8 = b'b';
 pub const CHANGE: u8 = b'c';
 pub const FORMAT_KEY: &[u8] = b"f";
+/// It is there only in a backup that has yet to be started.
+pub const BACKUP_KEY: &[u8] = b"k";
 pub const SERVER_KEY: &[u8] = b"s";
+pub const VECTOR: u8 = b'v';
 pub const WRITE_AHEAD: u8 = b'w';
 
 pub type Key = Arc<[u8]>;
@@ -25,18 +28,29 @@ pub fn key_of(bucket: usize, key: &[u8]) -> Key {
     [CHANGE, bucket as u8].iter().chain(key).copied().collect()
 }
 
-/// Sets or removes a row, unless that holds a change from a later position than `rank`.
-#[derive(Clone)]
-pub struct Edit {
-    pub rank: u64,
-    pub value: Option<Arc<[u8]>>,
+/// A row's new value, or None to remove it.
+pub type Edit = Option<Arc<[u8]>>;
+
+/// One epoch of a bucket's vector.
+pub fn vector_row(bucket: usize, epoch: Epoch, cursor: Cursor) -> (Key, Edit) {
+    let key = [&[VECTOR, bucket as u8][..], &epoch.0.to_be_bytes()].concat();
+    (key.into(), Some([cursor.position, cursor.tag].map(u64::to_be_bytes).as_flattened().into()))
+}
+
+/// Its bucket, its dot and that position's tag.
+pub fn read_vector_row(key: &[u8], row: &[u8]) -> Option<(usize, Dot, u64)> {
+    let (&[VECTOR, bucket], epoch) = key.split_first_chunk()? else { return None };
+    let &[position, tag] = row.as_chunks().0 else { return None };
+    let [epoch, position, tag] = [epoch.try_into().ok()?, position, tag].map(u64::from_be_bytes);
+    Some((bucket.into(), Dot { epoch: Epoch(epoch), position }, tag))
 }
 
 /// The server that a folder belongs to.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Server {
-    pub id: u64,
-    /// Its host and the file's inode. A copy of the folder is another server.
+    /// What people know it by. Recovery knows only processes.
+    pub name: u64,
+    /// Its host and the file's inode. A copy of the folder gets another name.
     pub place: String,
     pub key_prefix: String,
     pub on_redis: bool,
@@ -56,7 +70,7 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
 
 /// What `--max-remembered` counts.
 pub fn is_counted(change: &Change) -> bool {
-    !change.has_ended() && matches!(change.kind(), Kind::Lease | Kind::Hold | Kind::Mark)
+    !change.has_ended() && change.kind() != Kind::Member
 }
 
 fn write_ahead_key(number: u64) -> Vec<u8> {
@@ -65,29 +79,22 @@ fn write_ahead_key(number: u64) -> Vec<u8> {
 
 /// Makes edits durable in one row, which is far less to sync than a page for each.
 pub fn write_ahead(disk: &dyn Disk, number: u64, edits: &[(Key, Edit)]) -> io::Result<()> {
-    let edits = edits
-        .iter()
-        .map(|(key, edit)| (Bytes::new(key), edit.rank, edit.value.as_deref().map(Bytes::new)));
+    let edits = edits.iter().map(|(key, edit)| (Bytes::new(key), edit.as_deref().map(Bytes::new)));
     let row = encode(&edits.collect::<Vec<_>>());
     disk.write(&mut |swap| swap(&write_ahead_key(number), Some(&row)).map(drop))
 }
 
 pub fn read_written_ahead(row: &[u8]) -> io::Result<impl Iterator<Item = (Key, Edit)> + use<>> {
-    let edits: Vec<(ByteBuf, u64, Option<ByteBuf>)> = decode(row)?;
-    Ok(edits.into_iter().map(|(key, rank, value)| {
-        (key[..].into(), Edit { rank, value: value.map(|value| value[..].into()) })
-    }))
+    let edits: Vec<(ByteBuf, Option<ByteBuf>)> = decode(row)?;
+    Ok(edits.into_iter().map(|(key, value)| (key[..].into(), value.map(|value| value[..].into()))))
 }
 
 fn apply(swap: Swap, key: &[u8], edit: &Edit) -> io::Result<i64> {
-    let before = swap(key, edit.value.as_deref())?;
+    let before = swap(key, edit.as_deref())?;
     if key[0] != CHANGE {
         return Ok(0);
     }
-    let [old, new] = [before.as_deref(), edit.value.as_deref()].map(|row| Change::read(row?));
-    if old.as_ref().is_some_and(|old| old.position() > edit.rank) {
-        return swap(key, before.as_deref()).map(|_| 0);
-    }
+    let [old, new] = [before.as_deref(), edit.as_deref()].map(|row| Change::read(row?));
     let count = |change: Option<Change>| i64::from(change.as_ref().is_some_and(is_counted));
     Ok(count(new) - count(old))
 }

@@ -42,6 +42,8 @@ impl Copy {
                 state.next_write += 1;
                 (state.next_write - 1, state.saved.clone(), Arc::new(edits), merges)
             };
+            let (began, is_a_write) = (Instant::now(), !edits.is_empty());
+            let is_small = edits.len() <= MOST_WRITTEN_AHEAD / 4;
             let result = match merges {
                 _ if edits.is_empty() => Ok(()),
                 true => self.merge_now(edits, written_ahead).await.inspect(|()| written_ahead = 0),
@@ -57,10 +59,15 @@ impl Copy {
             if result.is_ok() {
                 self.state().synced = reached;
             }
+            if result.is_ok() && is_a_write {
+                self.note_write(is_small.then(|| began.elapsed()));
+            }
             let mut written = self.written.lock().unwrap();
             match (&result, &written.failure) {
-                (Err(failure), None) => tracing::error!("{failure}"),
-                (Ok(()), Some(_)) => tracing::info!("the state folder can be written again"),
+                (Err(full @ NoRoom::Disk), None) => tracing::error!("{full}"),
+                (Ok(()), Some(NoRoom::Disk)) => {
+                    tracing::info!("the state folder can be written again")
+                }
                 _ => {}
             }
             written.synced = if result.is_ok() { number } else { written.synced };

@@ -1,9 +1,9 @@
 -- Stores some converted things of one lock.
-local Bucket = require('lib/bucket')
+local Changes = require('lib/changes')
 local Earlier = require('lib/earlier')
 local Job = require('lib/job')
+local Merge = require('lib/merge')
 local Occasions = require('lib/occasions')
-local Restore = require('lib/restore')
 local Run = require('lib/run')
 
 -- A run that a server of release 1 ended has only its done mark to show it.
@@ -25,17 +25,20 @@ return function(lock, args)
   if not Earlier.is_begun(draft, args.epoch) then
     return Status.Unchecked
   end
-  for _, packed in ipairs(args.changes) do
-    local change = Restore.read(lock, packed)
-    change.position = change.position > 0 and change.position or Bucket.next_fence(draft)
-    Restore.change(lock, change)
+  local changes = {}
+  for i, packed in ipairs(args.changes) do
+    changes[i] = Merge.read(lock, packed)
+  end
+  Merge.take_all(lock, changes, {})
+  for _, change in ipairs(changes) do
+    -- Format 1 had no log, and format 2 left short leases out of it.
+    if change.position == 0 and change.ends > lock.now then
+      Changes.log(draft, Reach.Log, change.key, change.fence, change.ends, change.record)
+    end
     if change.kind == Kind.Job then
       finish_run(lock)
     end
   end
-  if lock.job_changed then
-    Job.refile(lock, Job.load(lock))
-  end
-  draft.batch.work, draft.batch.changes = draft.batch.work + #args.changes, ''
+  draft.batch.changes, draft.owed, draft.appended = '', nil, nil
   return Done.Ok
 end

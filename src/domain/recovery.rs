@@ -1,0 +1,68 @@
+//! What people are told of a recovery.
+
+use std::{fmt, time::Duration};
+
+use jiff::Timestamp;
+
+/// What a server says of itself.
+pub struct About {
+    /// The name of its state folder, or else the ID of its process.
+    pub id: String,
+    pub version: String,
+    pub host: String,
+}
+
+impl About {
+    pub fn read(process: &str, text: Option<&String>) -> Self {
+        let mut words =
+            text.into_iter().flat_map(|text| text.splitn(3, ' ')).filter(|it| !it.is_empty());
+        let [id, version, host] =
+            [process, "unknown", "unknown"].map(|or| words.next().unwrap_or(or).into());
+        Self { id, version, host }
+    }
+}
+
+/// A server that a recovery awaits.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Missing {
+    pub id: String,
+    pub host: String,
+    /// None if the server that tells of it has never served.
+    pub last_seen_at: Option<Timestamp>,
+}
+
+/// A recovery pause. Its text says who is awaited, since when, and what to do.
+#[derive(Debug, Clone, Default)]
+pub struct Pause {
+    /// The longest that it can still last, unless it needs an operator. Zero if there is none.
+    pub left: Duration,
+    pub missing: Vec<Missing>,
+    pub needs_operator: bool,
+}
+
+impl fmt::Display for Pause {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        for (at, Missing { id, host, .. }) in self.missing.iter().enumerate() {
+            let before = if at == 0 { "the recovery awaits " } else { ", " };
+            write!(out, "{before}{id} on {}", host.escape_debug())?;
+        }
+        match self.missing.first().map(|missing| missing.last_seen_at) {
+            Some(Some(seen)) => write!(out, ", last seen at {seen:.0}. ")?,
+            Some(None) => write!(out, ". ")?,
+            None => {}
+        }
+        match self.needs_operator {
+            true => write!(
+                out,
+                "No server that has come is known to have everything, so new grants wait. Start \
+                 the missing with their state folders, or give up on what only they had with \
+                 `leasehold recover --force`"
+            ),
+            false => write!(
+                out,
+                "New grants resume by themselves, in {} ms or when everything is restored",
+                self.left.as_millis()
+            ),
+        }
+    }
+}

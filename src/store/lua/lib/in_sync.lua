@@ -1,0 +1,104 @@
+-- The servers that are in sync: each has everything lasting that was reported. Every joining is
+-- itself a lasting thing, so a merge gives the union of the sets, and that says who is awaited.
+-- The membership record lists those entries, and the bucket's record their IDs.
+local Bucket = require('lib/bucket')
+local Changes = require('lib/changes')
+local Log = require('lib/log')
+local Members = require('lib/members')
+local Vector = require('lib/vector')
+
+local InSync = {}
+
+local FOR_EVER = 2 ^ 47
+
+-- An entry's ID is its server's, and then a fence.
+function InSync.server_of(entry)
+  return string.sub(entry.key, 4, -9)
+end
+
+local function changed(bucket, members)
+  bucket.in_sync = ''
+  for _, entry in ipairs(members.in_sync) do
+    bucket.in_sync = Members.with(bucket.in_sync, InSync.server_of(entry))
+  end
+  Log.raise_barrier(bucket)
+  bucket.version = Bucket.next_fence(bucket)
+  Members.save(bucket, members)
+end
+
+function InSync.join(bucket, members, about)
+  local fence = Bucket.next_fence(bucket)
+  local key =
+    Changes.key(Kind.Member, Reserved.PREFIXES, bucket.batch.id .. struct.pack('>d', fence))
+  Changes.log(bucket, Reach.Disk, key, fence, FOR_EVER, about)
+  members.in_sync[#members.in_sync + 1] = Log.read(bucket, key)
+  changed(bucket, members)
+end
+
+local function drop_if(bucket, members, has_ended)
+  local kept = {}
+  for _, entry in ipairs(members.in_sync) do
+    if has_ended(entry) then
+      Changes.log(bucket, Reach.Disk, entry.key, entry.fence, 0)
+    else
+      kept[#kept + 1] = entry
+    end
+  end
+  if #kept < #members.in_sync then
+    members.in_sync = kept
+    changed(bucket, members)
+  end
+end
+
+function InSync.drop(bucket, members, ids)
+  drop_if(bucket, members, function(entry)
+    return Members.has(ids, InSync.server_of(entry))
+  end)
+end
+
+local function find(entries, key)
+  for _, entry in ipairs(entries) do
+    if entry.key == key and not entry.ended then
+      return entry
+    end
+  end
+end
+
+-- A merge begins by adding the joinings that Redis has not seen.
+function InSync.take_unseen(bucket, members, entries)
+  local count = #members.in_sync
+  for _, entry in ipairs(entries) do
+    local known = Log.read(bucket, entry.key)
+    if not (Log.covers(bucket, entry) or known and known.ended) then
+      Log.put_all(bucket, { entry })
+      local is_new = not (entry.ended or find(members.in_sync, entry.key))
+      members.in_sync[#members.in_sync + 1] = is_new and entry or nil
+    end
+  end
+  if #members.in_sync > count then
+    changed(bucket, members)
+  end
+end
+
+-- It ends by dropping those that the copy has seen end. Before that, its server must stay awaited.
+function InSync.drop_ended(bucket, members, entries, seen)
+  drop_if(bucket, members, function(entry)
+    return Vector.has_seen(seen, entry) and not find(entries, entry.key)
+  end)
+end
+
+-- Whether Redis and a copy both list the server, and the copy has everything up to its joining.
+function InSync.is_shown(members, id, entries, seen)
+  for _, entry in ipairs(members.in_sync) do
+    if
+      InSync.server_of(entry) == id
+      and find(entries, entry.key)
+      and Vector.has_seen(seen, entry)
+    then
+      return true
+    end
+  end
+  return false
+end
+
+return InSync

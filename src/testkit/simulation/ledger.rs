@@ -1,0 +1,161 @@
+//! Finds out, by looking at Redis and the disks, which reports a recovery was allowed to lose.
+//! Those are the three cases that `docs/safety.md` lists. Any other loss breaks a promise.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, atomic::Ordering::SeqCst},
+};
+
+use serde::Deserialize;
+
+use super::history::{Answer, History, Wreck};
+use crate::{
+    store::{
+        backend::embedded::Keyspace,
+        protocol::{Dot, Epoch, FORMAT, Segment, Vector, double},
+    },
+    testkit::disk::MemoryDisk,
+};
+
+/// A bucket's record, as `docs/storage.md` has it.
+#[derive(Clone, Default)]
+pub struct Record {
+    fence: u64,
+    end: Dot,
+    /// 0 while it serves, and at most 1 once Redis is taken to have everything lasting.
+    pub stage: u8,
+    pub in_sync: String,
+}
+
+impl Record {
+    pub fn read(keyspace: &Keyspace, key: &str) -> Option<Self> {
+        let bytes = keyspace.get(key.as_bytes())?.text.as_ref()?;
+        let end = Dot { epoch: Epoch(double(&bytes[29..])), position: double(&bytes[15..]) };
+        let in_sync = String::from_utf8_lossy(&bytes[118..]).into();
+        (end.epoch > Epoch(0)).then_some(Self {
+            fence: double(&bytes[1..]),
+            end,
+            stage: bytes[69] % 4,
+            in_sync,
+        })
+    }
+}
+
+#[derive(Deserialize)]
+struct Roll {
+    seen: Vector,
+    recovery: Option<Recovery>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+struct Recovery {
+    answered: String,
+    stand_ins: String,
+    #[serde(default)]
+    is_forced: bool,
+}
+
+/// What one operation logged.
+struct Written {
+    at: u64,
+    bucket: usize,
+    dot: Dot,
+    /// The processes that were in sync, each with the dot of its joining.
+    in_sync: Vec<(String, Dot)>,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    written: Vec<Written>,
+    joined: HashMap<(usize, String), Dot>,
+    /// Every process's disk, whether or not that is still there.
+    disks: HashMap<String, Arc<MemoryDisk>>,
+    /// By bucket: the last epoch that was judged, and the recovery as it was last seen.
+    judged: HashMap<usize, Epoch>,
+    recoveries: HashMap<usize, Recovery>,
+}
+
+impl Ledger {
+    pub fn note_process(&mut self, process: &str, disk: &Arc<MemoryDisk>) {
+        self.disks.insert(process.into(), Arc::clone(disk));
+    }
+
+    pub fn note_segment(&mut self, at: u64, segment: &Segment, record: &Record) {
+        let bucket = segment.bucket;
+        for change in segment.changes.iter().filter(|change| !change.has_ended()) {
+            if let Some(process) = change.member() {
+                self.joined.insert((bucket, process.into()), change.dot());
+            }
+        }
+        let joining = |id: &str| Some((id.into(), *self.joined.get(&(bucket, id.into()))?));
+        let in_sync = record.in_sync.split(',').filter_map(joining).collect();
+        let dot = Dot { epoch: segment.epoch, position: segment.to.position };
+        self.written.push(Written { at, bucket, dot, in_sync });
+    }
+
+    /// Call it after each script on the primary. `in_use` are the disks that servers have now.
+    pub fn judge(
+        &mut self,
+        now: u64,
+        bucket: usize,
+        (keyspace, key): (&Keyspace, &str),
+        in_use: &[Arc<MemoryDisk>],
+    ) -> Option<Wreck> {
+        let record = Record::read(keyspace, key)
+            .filter(|it| self.judged.get(&bucket) != Some(&it.end.epoch))?;
+        let roll = keyspace.get(format!("{key}{FORMAT}:roll").as_bytes())?.text.as_ref()?;
+        let Roll { mut seen, recovery } = rmp_serde::from_slice(roll).unwrap();
+        self.recoveries.extend(recovery.map(|recovery| (bucket, recovery)));
+        if record.stage > 1 {
+            return None;
+        }
+        self.judged.insert(bucket, record.end.epoch);
+        seen.see(record.end);
+        let recovery = self.recoveries.remove(&bucket).unwrap_or_default();
+        let lost: Vec<_> = self
+            .written
+            .extract_if(.., |it| it.bucket == bucket && !seen.has_seen(it.dot))
+            .collect();
+        let disk_of = |process: &str| self.disks.get(process);
+        let is_there = |process: &str| {
+            in_use.iter().any(|disk| disk_of(process).is_some_and(|it| Arc::ptr_eq(it, disk)))
+        };
+        let came_with_an_old_copy =
+            recovery.answered.split(',').filter_map(disk_of).any(|it| it.is_old_copy.load(SeqCst));
+        let mut vectors = HashMap::new();
+        let is_excused = |Written { dot, in_sync, .. }: &&Written| {
+            let mut has_it = |process: &String| {
+                vectors
+                    .entry(process.clone())
+                    .or_insert_with(|| self.disks[process].vector(bucket))
+                    .has_seen(*dot)
+            };
+            let was_confirmed =
+                !in_sync.is_empty() && in_sync.iter().all(|(process, _)| has_it(process));
+            let mut keepers = in_sync.iter().filter(|(process, _)| is_there(process));
+            // The first and the second case: its disks are gone, or nobody knew to wait for them.
+            let none_was_known = keepers.all(|(_, joined)| !seen.has_seen(*joined));
+            let was_in_sync = |process: &str| {
+                let disk = disk_of(process);
+                in_sync
+                    .iter()
+                    .any(|(it, _)| disk.zip(disk_of(it)).is_some_and(|(a, b)| Arc::ptr_eq(a, b)))
+            };
+            let were_dropped =
+                !recovery.stand_ins.is_empty() && !recovery.stand_ins.split(',').any(was_in_sync);
+            was_confirmed
+                && (recovery.is_forced || none_was_known || came_with_an_old_copy || were_dropped)
+        };
+        let changes: Vec<_> = lost.iter().filter(is_excused).map(|it| it.at).collect();
+        Some(Wreck { span: *changes.first()?..now, changes, fence: record.fence })
+    }
+}
+
+/// A retry can report the change that an unanswered call made, and so is lost with it.
+pub fn add_retries(History { turns, wrecks, .. }: &mut History) {
+    for Wreck { span, changes, .. } in wrecks {
+        let pairs = turns.iter().flat_map(|turn| turn.calls.windows(2));
+        let retries = pairs.filter(|pair| pair[0].answer == Answer::Unknown).map(|it| it[1].sent);
+        changes.extend(retries.filter(|sent| span.contains(sent)));
+    }
+}
