@@ -22,13 +22,18 @@ use crate::store::{
     },
 };
 
+type Rows = BTreeMap<Vec<u8>, Vec<u8>>;
+
 #[derive(Default)]
 pub struct MemoryDisk {
-    rows: Mutex<BTreeMap<Vec<u8>, Vec<u8>>>,
+    rows: Mutex<Rows>,
     is_slow: bool,
     /// How many faults make it give errors now, or hang.
     pub failing: AtomicUsize,
     pub hanging: AtomicUsize,
+    /// Or make only its syncs hang, and the rows as they will be after the one that hangs.
+    pub stalling: AtomicUsize,
+    unsynced: Mutex<Option<Rows>>,
     /// It was copied from another disk, and its server has not been in sync since.
     pub is_old_copy: AtomicBool,
 }
@@ -78,7 +83,9 @@ impl Disk for MemoryDisk {
 
     fn write(&self, edit: &mut dyn FnMut(Swap) -> io::Result<()>) -> io::Result<()> {
         self.check()?;
-        let mut rows = self.rows.lock().unwrap();
+        let (mut rows, mut unsynced) = (self.rows.lock().unwrap(), self.unsynced.lock().unwrap());
+        let stalls = self.stalling.load(SeqCst) > 0;
+        let rows = if stalls { unsynced.insert(rows.clone()) } else { &mut *rows };
         edit(&mut |key, value| match value {
             Some(value) => Ok(rows.insert(key.into(), value.into())),
             None => Ok(rows.remove(key)),
@@ -99,6 +106,11 @@ impl Disk for MemoryDisk {
                 sleep(Duration::from_millis(100)).await;
             }
             job();
+            let Some(rows) = self.unsynced.lock().unwrap().take() else { return };
+            while self.stalling.load(SeqCst) > 0 {
+                sleep(Duration::from_millis(100)).await;
+            }
+            *self.rows.lock().unwrap() = rows;
         })
     }
 }

@@ -10,7 +10,7 @@ use super::{
 use crate::store::{
     backend::{Connection, MAX_IN_FLIGHT, NodeId, Refused, Replies},
     error::{Outage, Result, StoreError},
-    protocol::{Call, Header, Keys, Output, Rule, Status, Urgency},
+    protocol::{Call, Header, Keys, Output, Status, Urgency},
 };
 
 /// Requests that were sent in one write, call by call.
@@ -263,9 +263,7 @@ impl<'a> Worker<'a> {
     fn take_in<'r>(&self, pending: &Pending, result: &'r [u8]) -> Result<(Output<'r>, Owed)> {
         let (output, request) = (Output::read(result).ok_or(Outage::Unreadable)?, &pending.request);
         // A reply from a primary that may have been replaced meanwhile is worth nothing.
-        if Rule::DropStaleReplies.holds()
-            && self.batcher.backend.primary(request.bucket)? != self.node
-        {
+        if self.batcher.backend.primary(request.bucket)? != self.node {
             return Err(Outage::PrimaryChanged.into());
         }
         let owed = match (request.stamp.epoch, output.changes) {

@@ -29,8 +29,6 @@ words! {
         DoubtAfterASuspend,
         /// Only a witness that answers renews the trust in a primary.
         TrustNeedsAWitness,
-        /// A reply from a node that is no longer the primary is dropped.
-        DropStaleReplies,
         /// Nothing is reported from a new epoch while a server may still believe the old one.
         KeepQuiet,
         /// A server reports nothing unless it has sent a heartbeat lately.

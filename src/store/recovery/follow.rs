@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 use super::{Place, Recovery, bucket::Bucket, copy::Copy};
 use crate::store::{
     error::{Outage, Result},
-    protocol::{Change, Cursor, Dot, Keys, LogPage, Logged, Reach, ReadLog, Segment},
+    protocol::{Change, Cursor, Dot, Keys, Kind, LogPage, Logged, Reach, ReadLog, Segment},
 };
 
 pub const PAGE: usize = 1_024;
@@ -116,17 +116,23 @@ impl<'a> Place<'a> {
         }
     }
 
-    async fn take_in(&self, copy: &Copy, mut changes: Vec<Change>) -> Result<()> {
-        {
+    /// Holds back the servers that have left the set in sync, and returns those. Until the copy has
+    /// all that they had, it must go on naming them.
+    async fn take_in(&self, copy: &Copy, mut changes: Vec<Change>) -> Result<Vec<Change>> {
+        let left = {
             let mut state = self.state()?;
             changes.retain(|change| !state.replica.seen().has_seen(change.dot()));
+            let has_left = |it: &mut Change| it.kind() == Kind::Member && it.has_ended();
+            let left = changes.extract_if(.., has_left).collect();
             self.recovery.apply(copy, self.bucket, &mut state, &changes);
-        }
-        copy.has_caught_up().await
+            left
+        };
+        copy.has_caught_up().await.map(|()| left)
     }
 
-    fn advance(&self, copy: &Copy, page: &LogPage) -> Result<()> {
+    fn advance(&self, copy: &Copy, page: &LogPage, left: &[Change]) -> Result<()> {
         let (mut state, end) = (self.state()?, Cursor { position: page.position, tag: page.tag });
+        self.recovery.apply(copy, self.bucket, &mut state, left);
         for dot in page.seen.dots() {
             if !state.replica.seen().has_seen(dot) {
                 state.replica.see(dot);
@@ -143,15 +149,16 @@ impl<'a> Place<'a> {
         let held = self.hold(copy)?;
         let cursor = self.state()?.replica.cursor();
         let (mut after, mut tag) = cursor.map(|it| (it.position, it.tag)).unzip();
+        let mut left = Vec::new();
         loop {
             let page = self.read_log(ReadLog { after, tag, with_records: true }).await?;
             if page.has_gap || !self.state()?.replica.seen().has_seen_all(&page.seen) {
                 drop(held);
                 return self.merge_from_redis(copy).await;
             }
-            self.take_in(copy, Change::read_all(&page.changes).collect()).await?;
+            left.extend(self.take_in(copy, Change::read_all(&page.changes).collect()).await?);
             if page.next.is_none() {
-                return self.advance(copy, &page);
+                return self.advance(copy, &page, &left);
             }
             (after, tag) = (page.next, None);
         }
@@ -163,13 +170,14 @@ impl<'a> Place<'a> {
         let _turn = self.recovery.copying.acquire().await;
         let _held = self.hold(copy)?;
         let (mut next, mut first, mut present) = (Some(0), None, HashSet::new());
+        let mut left = Vec::new();
         while let Some(after) = next {
             let page = self
                 .read_log(ReadLog { after: Some(after), tag: None, with_records: true })
                 .await?;
             let changes: Vec<_> = Change::read_all(&page.changes).collect();
             present.extend(changes.iter().map(Change::dot));
-            self.take_in(copy, changes).await?;
+            left.extend(self.take_in(copy, changes).await?);
             next = page.next;
             first.get_or_insert(page);
         }
@@ -177,9 +185,10 @@ impl<'a> Place<'a> {
         let first = first.expect("one page was read");
         let mut seen = first.seen.clone();
         seen.see(Dot { epoch: self.epoch, position: first.position });
+        // This goes by kind, and the servers in sync come last.
         self.retain(copy, |change| !seen.has_seen(change.dot()) || present.contains(&change.dot()))
             .await?;
-        self.advance(copy, &first)
+        self.advance(copy, &first, &left)
     }
 
     async fn retain(&self, copy: &Copy, keep: impl Fn(&Change) -> bool) -> Result<()> {

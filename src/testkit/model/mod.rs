@@ -10,7 +10,7 @@ mod state;
 
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
-use self::state::{Action, Fault, World};
+use self::state::{Action, Action::*, Fault::*, World};
 
 /// What can be switched off. `docs/safety.md` says where the server has each.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -20,6 +20,8 @@ enum Rule {
     TakeOnlyTheUnseen,
     ReplaceInOneStep,
     DropMembersLast,
+    CopyMembersLast,
+    RenewWhoStays,
     JoinVectorsLast,
     TakeTurns,
     KeepUnseenEndings,
@@ -44,12 +46,13 @@ struct Bounds {
 struct Recovery {
     bounds: Bounds,
     off: Option<Rule>,
+    /// What clients and faults may do.
+    allows: fn(&Action) -> bool,
 }
 
 fn by_themselves(world: &World) -> impl Iterator<Item = Action> {
-    use Action::*;
-    let of_servers = |slot| [Report(slot), Start(slot), Arrive(slot), Merge(slot), Copy(slot)];
-    (0..world.servers.len()).flat_map(of_servers).chain([GracePasses, Resume])
+    let of_servers = |slot| [Arrive(slot), Merge(slot), Copy(slot)];
+    (0..world.servers.len()).flat_map(of_servers).chain([Resume(false), Resume(true)])
 }
 
 fn keeps_what_was_reported(_: &Recovery, world: &World) -> bool {
@@ -79,27 +82,28 @@ impl Model for Recovery {
     }
 
     fn actions(&self, world: &World, actions: &mut Vec<Action>) {
-        use {Action::*, Fault::*};
-        actions.extend(by_themselves(world));
-        for slot in 0..world.servers.len() {
+        // Until something has happened, the servers are all alike.
+        let is_new = (world.faults, world.changes) == (self.bounds.faults, self.bounds.changes);
+        for slot in 0..if is_new { 1 } else { world.servers.len() } {
             if world.changes > 0 {
-                actions.extend([
-                    Write(slot, 0),
-                    End(slot, 0),
-                    GrantShort(slot),
-                    Join(slot),
-                    Leave(slot),
-                ]);
+                actions.extend([Write(slot, 0), End(slot, 0), GrantShort(slot)]);
+                actions.extend([Join(slot), Leave(slot)]);
                 actions.extend((0..world.processes).map(|process| Drop(slot, process)));
             }
             if world.faults > 0 {
-                actions.extend([Crash(slot), NewDisk(slot), Clone(slot)].map(Suffer));
+                actions.extend([Crash(slot), NewDisk(slot), CopyFolder(slot)].map(Suffer));
             }
+            actions.extend(world.copied_folder.is_some().then_some(StartOnTheCopy(slot)));
         }
         if world.faults > 0 {
-            actions.extend([Wipe, GoBack(false), GoBack(true), Split, Force].map(Suffer));
+            actions.extend([Wipe, Snapshot, Force].map(Suffer));
         }
-        actions.extend([Snapshot, Tick]);
+        if world.snapshot.is_some() {
+            actions.extend([GoBack(false), GoBack(true), Split]);
+        }
+        actions.extend((world.changes > 0).then_some(Tick));
+        actions.retain(self.allows);
+        actions.extend(by_themselves(world));
     }
 
     fn next_state(&self, world: &World, action: Action) -> Option<World> {
@@ -117,14 +121,16 @@ impl Model for Recovery {
     }
 }
 
-/// A broken property with the steps that lead there, or else how many states there are.
-fn check(bounds: Bounds, off: Option<Rule>) -> Result<usize, String> {
-    let checker = Recovery { bounds, off }.checker().finish_when(HasDiscoveries::Any);
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let checker = checker.threads(threads).spawn_dfs().join();
-    match checker.discoveries().into_iter().next() {
-        Some((property, path)) => Err(format!("not so that {property}: {:?}", path.into_actions())),
-        None => Ok(checker.unique_state_count()),
+impl Recovery {
+    /// A broken property with the steps that lead there, or else how many states there are.
+    fn check(self) -> Result<usize, (&'static str, Vec<Action>)> {
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        let checker = self.checker().finish_when(HasDiscoveries::Any).threads(threads);
+        let checker = checker.spawn_dfs().join();
+        match checker.discoveries().into_iter().next() {
+            Some((property, path)) => Err((property, path.into_actions())),
+            None => Ok(checker.unique_state_count()),
+        }
     }
 }
 
@@ -132,40 +138,47 @@ fn check(bounds: Bounds, off: Option<Rule>) -> Result<usize, String> {
 #[test]
 fn every_property_holds() {
     let given = std::env::var("MODEL_BOUNDS").unwrap_or("2,2,1 2,1,2".into());
-    for bounds in given.split(' ') {
-        let numbers: Vec<u8> = bounds.split(',').map(|number| number.parse().unwrap()).collect();
+    for text in given.split(' ') {
+        let numbers: Vec<u8> = text.split(',').map(|number| number.parse().unwrap()).collect();
         let [servers, faults, changes] = numbers[..] else { panic!("three numbers") };
-        let states = check(Bounds { servers, faults, changes }, None).unwrap();
-        println!("bounds {bounds}: every property holds in {states} states");
+        let bounds = Bounds { servers, faults, changes };
+        let states = Recovery { bounds, off: None, allows: |_| true }.check().unwrap();
+        println!("bounds {text}: every property holds in {states} states");
     }
 }
 
+/// Each has its servers, faults and changes, and the only actions that it needs.
 macro_rules! counterexamples {
-    ($($test:ident: $rule:ident, $servers:literal, $faults:literal, $changes:literal;)*) => {$(
+    ($($test:ident: $rule:ident, $bounds:expr, $needs:pat,)*) => {$(
         #[test]
         fn $test() {
-            let bounds = Bounds { servers: $servers, faults: $faults, changes: $changes };
-            let broken = check(bounds, Some(Rule::$rule)).expect_err("a property is broken");
-            println!("without {:?}, {broken}", Rule::$rule);
+            let (servers, faults, changes) = $bounds;
+            let bounds = Bounds { servers, faults, changes };
+            let model = |off| Recovery { bounds, off, allows: |it| matches!(it, $needs) };
+            let (property, steps) = model(Some(Rule::$rule)).check().expect_err("one is broken");
+            println!("without {:?}, it is not so that {property}: {steps:?}", Rule::$rule);
+            model(None).check().expect("they hold with the rule");
         }
     )*};
 }
 
 counterexamples! {
-    a_new_dot_for_each_change: NewDotForEachChange, 1, 1, 1;
-    dropping_only_what_was_seen: DropOnlyWhatWasSeen, 2, 1, 2;
-    taking_only_the_unseen: TakeOnlyTheUnseen, 2, 2, 2;
-    replacing_in_one_step: ReplaceInOneStep, 2, 2, 1;
-    dropping_members_last: DropMembersLast, 2, 2, 3;
-    joining_vectors_last: JoinVectorsLast, 2, 2, 2;
-    taking_turns: TakeTurns, 2, 1, 2;
-    keeping_unseen_endings: KeepUnseenEndings, 2, 2, 2;
-    advancing_at_the_logs_end: AdvanceAtTheLogsEnd, 2, 1, 2;
-    waiting_for_all_in_sync: WaitForAllInSync, 2, 1, 1;
-    waiting_for_the_missing: WaitForTheMissing, 2, 1, 2;
-    standing_in_only_if_sure: StandInOnlyIfSure, 2, 2, 2;
-    changing_only_what_is_whole: ChangeOnlyWhatIsWhole, 1, 1, 2;
-    dropping_only_with_a_witness: DropNeedsAWitness, 2, 1, 2;
-    dropping_only_as_a_stand_in: DropNeedsAStandIn, 2, 2, 3;
-    outwaiting_short_leases: OutwaitShortLeases, 2, 1, 1;
+    a_new_dot_for_each_change: NewDotForEachChange, (1, 1, 1), Write(..) | Suffer(Snapshot) | Split,
+    dropping_only_what_was_seen: DropOnlyWhatWasSeen, (2, 1, 2), Write(..) | End(..) | Drop(..) | Suffer(Snapshot) | Split,
+    taking_only_the_unseen: TakeOnlyTheUnseen, (2, 0, 2), End(..) | Leave(_),
+    replacing_in_one_step: ReplaceInOneStep, (2, 2, 1), Write(..) | Suffer(Snapshot | Force) | Split,
+    dropping_members_last: DropMembersLast, (2, 2, 3), Drop(0, 1) | End(0, _) | Leave(0) | Suffer(Wipe | Crash(0)),
+    copying_members_last: CopyMembersLast, (2, 1, 3), End(0, _) | Drop(0, 1) | Leave(0) | Suffer(Wipe),
+    renewing_who_stays: RenewWhoStays, (2, 2, 2), End(1, _) | Drop(0, 1) | Suffer(Wipe),
+    joining_vectors_last: JoinVectorsLast, (1, 1, 0), Suffer(Wipe),
+    taking_turns: TakeTurns, (2, 1, 2), End(..) | Leave(_) | Suffer(Wipe),
+    keeping_unseen_endings: KeepUnseenEndings, (2, 2, 2), Write(0, _) | End(1, _) | Suffer(Wipe | Crash(0)),
+    advancing_at_the_logs_end: AdvanceAtTheLogsEnd, (2, 1, 2), End(..) | Drop(..) | Suffer(Wipe),
+    waiting_for_all_in_sync: WaitForAllInSync, (2, 1, 1), End(..) | Suffer(Wipe),
+    waiting_for_the_missing: WaitForTheMissing, (2, 1, 2), End(..) | Leave(_) | Suffer(Wipe),
+    standing_in_only_if_sure: StandInOnlyIfSure, (2, 2, 2), End(0, _) | Drop(0, _) | Suffer(Wipe | Crash(_)),
+    changing_only_what_is_whole: ChangeOnlyWhatIsWhole, (1, 1, 2), Write(..) | End(..) | Suffer(Snapshot) | GoBack(_),
+    dropping_only_with_a_witness: DropNeedsAWitness, (2, 1, 2), End(..) | Drop(..) | Suffer(Snapshot) | Split,
+    dropping_only_as_a_stand_in: DropNeedsAStandIn, (2, 1, 3), End(0, _) | Drop(..) | Suffer(Wipe),
+    outwaiting_short_leases: OutwaitShortLeases, (2, 1, 1), GrantShort(_) | Suffer(Wipe),
 }

@@ -14,21 +14,24 @@ pub type Slot = usize;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Fault {
     Wipe,
-    /// Redis goes back to the snapshot. With `true` it is a promoted replica, whose list is trusted.
-    GoBack(bool),
-    /// A replica is promoted, and the old primary runs on.
-    Split,
+    /// Redis's data is set aside, for `GoBack` or `Split`.
+    Snapshot,
     Crash(Slot),
     NewDisk(Slot),
-    /// The folder becomes the other server's as it was at the snapshot: a clone, or an old one.
-    Clone(Slot),
+    /// This folder is copied, for `StartOnTheCopy`.
+    CopyFolder(Slot),
     Force,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Action {
     Suffer(Fault),
-    Snapshot,
+    /// Redis goes back to the snapshot. With `true` it is a promoted replica, whose list is trusted.
+    GoBack(bool),
+    /// A replica with the snapshot is promoted, and the old primary runs on.
+    Split,
+    /// The server gets the copied folder: its own old one, or a clone of another's.
+    StartOnTheCopy(Slot),
     /// Time passes, and the oldest versions expire.
     Tick,
     Write(Slot, u8),
@@ -38,13 +41,12 @@ pub enum Action {
     Drop(Slot, Process),
     Leave(Slot),
     // The rest is what servers do by themselves.
-    Report(Slot),
-    Start(Slot),
+    /// It comes to the current primary, as a new process if it had stopped.
     Arrive(Slot),
     Merge(Slot),
     Copy(Slot),
-    GracePasses,
-    Resume,
+    /// With whether the grace has passed.
+    Resume(bool),
 }
 
 /// How far a server has merged its copy into Redis.
@@ -93,7 +95,6 @@ pub struct Pause {
     pub is_whole: bool,
     /// A process that may have had a short lease has not come.
     pub is_one_silent: bool,
-    pub grace_has_passed: bool,
     pub is_forced: bool,
 }
 
@@ -101,6 +102,8 @@ pub struct Pause {
 pub struct Primary {
     pub epoch: Epoch,
     pub data: Replica,
+    /// Of an old primary: if it was paused when it was deposed, whether it was whole.
+    pub stays_paused: Option<bool>,
 }
 
 /// What a client was told. Only the checks know it.
@@ -118,7 +121,8 @@ pub struct World {
     pub primary: Primary,
     pub old_primary: Option<Primary>,
     pub pause: Option<Pause>,
-    pub snapshot: Option<(Replica, Vec<Folder>)>,
+    pub snapshot: Option<Replica>,
+    pub copied_folder: Option<Folder>,
     pub servers: Vec<Server>,
     pub time: u8,
     pub processes: Process,
@@ -128,6 +132,8 @@ pub struct World {
     pub promises: Vec<Promise>,
     /// Each ending that was asked for, with the version that it ended.
     pub endings: Vec<(Key, Dot, Dot)>,
+    /// An old primary has dropped these, which excuses nothing.
+    pub wrongly_dropped: BTreeSet<Process>,
     pub has_cut_a_short_lease: bool,
     /// A short lease is held that neither Redis nor a server that has come knows of.
     pub is_short_lease_lost: bool,
@@ -156,9 +162,16 @@ impl Primary {
         (key, entry)
     }
 
-    fn drop_member(&mut self, process: Process, off: Option<Rule>) {
-        let joinings: Vec<_> = self.data.members().filter(|(it, _)| *it == process).collect();
-        for (_, joined) in joinings {
+    fn drop_members(&mut self, dropped: &[Process], off: Option<Rule>) {
+        let members: Vec<_> = self.data.members().collect();
+        let (gone, staying): (Vec<_>, _) =
+            members.into_iter().partition(|it| dropped.contains(&it.0));
+        let renews = !gone.is_empty() && off != Some(Rule::RenewWhoStays);
+        let staying = if renews { staying } else { Vec::new() };
+        for process in staying.iter().map(|(process, _)| *process).collect::<BTreeSet<_>>() {
+            self.log(|dot| Key::Member(process, dot), Some(u8::MAX), off);
+        }
+        for (process, joined) in gone.into_iter().chain(staying) {
             self.log(|_| Key::Member(process, joined), None, off);
         }
     }
@@ -218,11 +231,18 @@ impl World {
         }
         match action {
             Suffer(fault) => self.suffer(fault)?,
-            Snapshot if self.snapshot.is_none() && self.faults > 0 => {
-                let folders = self.servers.iter().map(|server| server.folder.clone()).collect();
-                self.snapshot = Some((self.primary.data.clone(), folders));
+            GoBack(is_promoted) => {
+                let data = self.snapshot.take()?;
+                self.lose(data, is_promoted);
             }
-            Snapshot => return None,
+            Split => {
+                let data = self.snapshot.take()?;
+                self.old_primary = Some(self.lose(data, true));
+            }
+            StartOnTheCopy(slot) => {
+                self.servers[slot].folder = self.copied_folder.take()?;
+                self.stop(slot);
+            }
             Tick => self.tick(),
             Write(slot, thing) => self.change(slot, Key::Thing(thing), true, off)?,
             End(slot, thing) => self.change(slot, Key::Thing(thing), false, off)?,
@@ -233,60 +253,55 @@ impl World {
             Join(slot) => self.join(slot, off)?,
             Drop(slot, process) => self.drop_member(slot, process, off)?,
             Leave(slot) => self.leave(slot, off)?,
-            Report(slot) => self.report(slot, off)?,
-            Start(slot) => {
-                let server = Some(&mut self.servers[slot]).filter(|it| it.process.is_none())?;
-                server.process = Some(self.processes);
-                server.folder.answers_for.insert(self.processes);
-                self.processes += 1;
-            }
             Arrive(slot) => {
-                let server = &mut self.servers[slot];
-                server.process.filter(|_| server.epoch != self.primary.epoch)?;
+                let server =
+                    Some(&mut self.servers[slot]).filter(|it| it.epoch != self.primary.epoch)?;
+                if server.process.is_none() {
+                    server.process = Some(self.processes);
+                    server.folder.answers_for.insert(self.processes);
+                    self.processes += 1;
+                }
                 (server.epoch, server.merging, server.pending) =
                     (self.primary.epoch, Merging::Due, None);
             }
             Merge(slot) => self.merge(slot, off)?,
             Copy(slot) => self.copy(slot, off)?,
-            GracePasses => {
-                self.pause.as_mut().filter(|it| !it.grace_has_passed)?.grace_has_passed = true;
-                // So has every server's trust in the old primary.
-                (self.old_primary, self.is_short_lease_lost) = (None, false);
-                self.servers.iter_mut().for_each(|server| server.has_short_lease = false);
-            }
-            Resume => self.resume(off)?,
+            Resume(has_grace_passed) => self.resume(has_grace_passed, off)?,
         }
+        // A report changes nothing but what is promised, so the soonest is the hardest to keep.
+        (0..self.servers.len()).for_each(|slot| _ = self.report(slot, off));
         Some(self)
+    }
+
+    /// Returns the old primary.
+    fn lose(&mut self, data: Replica, is_promoted: bool) -> Primary {
+        let listed = data.members().map(|(process, _)| process).filter(|_| is_promoted).collect();
+        let is_one_silent = self.is_short_lease_lost;
+        let before = self.pause.replace(Pause { listed, is_one_silent, ..Pause::default() });
+        self.primary.stays_paused = before.map(|pause| pause.is_whole);
+        let epoch = Epoch(self.primary.epoch.0 + 1);
+        std::mem::replace(&mut self.primary, Primary { epoch, data, stays_paused: None })
     }
 
     fn suffer(&mut self, fault: Fault) -> Option<()> {
         self.faults = self.faults.checked_sub(1)?;
-        let mut lose = |data: Replica, is_promoted: bool| {
-            let listed =
-                data.members().map(|(process, _)| process).filter(|_| is_promoted).collect();
-            let is_one_silent = self.is_short_lease_lost;
-            self.pause = Some(Pause { listed, is_one_silent, ..Pause::default() });
-            let epoch = Epoch(self.primary.epoch.0 + 1);
-            std::mem::replace(&mut self.primary, Primary { epoch, data })
-        };
         match fault {
-            Fault::Wipe => _ = lose(Replica::default(), false),
-            Fault::GoBack(is_promoted) => _ = lose(self.snapshot.as_ref()?.0.clone(), is_promoted),
-            Fault::Split => {
-                let data = self.snapshot.as_ref()?.0.clone();
-                self.old_primary = Some(lose(data, true));
-            }
+            Fault::Wipe => _ = self.lose(Replica::default(), false),
+            Fault::Snapshot if self.snapshot.is_some() => return None,
+            Fault::Snapshot => self.snapshot = Some(self.primary.data.clone()),
             Fault::Force => self.pause.as_mut()?.is_forced = true,
-            Fault::Crash(slot) => self.stop(slot),
+            Fault::Crash(slot) => {
+                self.servers[slot].process?;
+                self.stop(slot);
+            }
             Fault::NewDisk(slot) => {
                 self.stop(slot);
                 self.servers[slot].folder = Folder::default();
             }
-            Fault::Clone(slot) => {
-                let folders = &self.snapshot.as_ref()?.1;
-                self.servers[slot].folder =
-                    Folder { is_old_copy: true, ..folders[(slot + 1) % folders.len()].clone() };
-                self.stop(slot);
+            Fault::CopyFolder(_) if self.copied_folder.is_some() => return None,
+            Fault::CopyFolder(slot) => {
+                let folder = self.servers[slot].folder.clone();
+                self.copied_folder = Some(Folder { is_old_copy: true, ..folder });
             }
         }
         Some(())
@@ -310,13 +325,13 @@ impl World {
 
     /// A grant, a renewal or a release.
     fn change(&mut self, slot: Slot, key: Key, lives: bool, off: Option<Rule>) -> Option<()> {
-        let may =
-            self.is_whole() || !self.is_current(slot) || off == Some(Rule::ChangeOnlyWhatIsWhole);
-        let (is_paused, ends) = (self.pause.is_some() && self.is_current(slot), self.time + 2);
-        (may && self.servers[slot].pending.is_none()).then_some(())?;
+        let (own, ends) = (self.pause.as_ref().map(|pause| pause.is_whole), self.time + 2);
+        let is_current = self.servers[slot].pending.is_none().then(|| self.is_current(slot))?;
         let primary = self.primary_of(slot)?;
+        let pause = if is_current { own } else { primary.stays_paused };
+        (pause != Some(false) || off == Some(Rule::ChangeOnlyWhatIsWhole)).then_some(())?;
         let old = primary.data.live().find(|(it, _)| *it == key).map(|(_, entry)| entry.dot);
-        (old.is_some() || lives && !is_paused).then_some(())?;
+        (old.is_some() || lives && pause.is_none()).then_some(())?;
         let (key, entry) = primary.log(|_| key, lives.then_some(ends), off);
         self.servers[slot].pending = Some((key, entry));
         if !lives {
@@ -333,7 +348,7 @@ impl World {
 
     fn report(&mut self, slot: Slot, off: Option<Rule>) -> Option<()> {
         let (key, entry) = self.servers[slot].pending?;
-        let primary = self.primary_of(slot)?.clone();
+        let primary = self.primary_of(slot)?;
         let in_sync: Vec<_> = primary.data.members().collect();
         let last =
             Dot { epoch: primary.epoch, position: primary.data.seen.position(primary.epoch) };
@@ -365,9 +380,8 @@ impl World {
             && server.folder.copy.seen.has_seen_all(&primary.data.seen);
         (is_caught_up && !primary.data.members().any(|(it, _)| it == process)).then_some(())?;
         primary.log(|dot| Key::Member(process, dot), Some(u8::MAX), off);
-        for former in server.folder.answers_for.iter().filter(|it| **it != process) {
-            primary.drop_member(*former, off);
-        }
+        let formers = server.folder.answers_for.iter().copied().filter(|it| *it != process);
+        primary.drop_members(&formers.collect::<Vec<_>>(), off);
         Some(())
     }
 
@@ -381,7 +395,10 @@ impl World {
         };
         let primary = self.primary_of(slot).filter(|_| may)?;
         primary.data.members().find(|(it, _)| *it == dropped)?;
-        primary.drop_member(dropped, off);
+        primary.drop_members(&[dropped], off);
+        if !self.is_current(slot) {
+            self.wrongly_dropped.insert(dropped);
+        }
         Some(())
     }
 
@@ -390,7 +407,7 @@ impl World {
             self.servers[slot].process.filter(|_| self.is_current(slot) && self.is_whole())?;
         (self.servers[slot].merging == Merging::Done && !self.servers[slot].has_short_lease)
             .then_some(())?;
-        self.primary.drop_member(process, off);
+        self.primary.drop_members(&[process], off);
         while self.copy(slot, off).is_some() {}
         self.stop(slot);
         Some(())
@@ -401,13 +418,16 @@ impl World {
         let data = self.primary_of(slot)?.data.clone();
         let copy = &mut self.servers[slot].folder.copy;
         (!copy.seen.has_seen_all(&data.seen)).then_some(())?;
-        let mut keys = copy.keys_with(&data);
-        // Endings are in the log for a while too, where a follower may find them last.
-        keys.sort_by_key(|key| data.entries.get(key).map_or((1, Dot::default()), |it| (0, it.dot)));
-        for key in keys {
-            let before = copy.entries.get(&key).copied();
-            copy.merge_key(&data, key, None);
-            if copy.entries.get(&key).copied() != before {
+        let (members, things): (Vec<_>, _) =
+            copy.keys_with(&data).into_iter().partition(|key| matches!(key, Key::Member(..)));
+        let pages = match off {
+            Some(Rule::CopyMembersLast | Rule::AdvanceAtTheLogsEnd) => [members, things],
+            _ => [things, members],
+        };
+        for page in pages {
+            let before = copy.clone();
+            page.into_iter().for_each(|key| copy.merge_key(&data, key, None));
+            if *copy != before {
                 if off == Some(Rule::AdvanceAtTheLogsEnd) {
                     copy.see_all_of(&data.seen);
                 }
@@ -430,9 +450,10 @@ impl World {
         let as_it_was =
             |seen: &Vector| Replica { seen: seen.clone(), ..server.folder.copy.clone() };
         let is_member = |key: &Key| matches!(key, Key::Member(..));
+        let is_covered = data.seen.has_seen_all(&server.folder.copy.seen);
         server.merging = match &server.merging {
             Merging::Done => return None,
-            Merging::Due if data.seen.has_seen_all(&server.folder.copy.seen) => Merging::Done,
+            Merging::Due if is_covered && off != Some(Rule::TakeOnlyTheUnseen) => Merging::Done,
             Merging::Due if is_turn_taken => return None,
             Merging::Due => {
                 let copy = &server.folder.copy;
@@ -451,6 +472,9 @@ impl World {
                         data.drop_if_ended_in(&copy, key, off);
                     }
                 }
+                if off == Some(Rule::JoinVectorsLast) {
+                    data.see_all_of(seen);
+                }
                 Merging::Offering(seen.clone(), 0)
             }
             Merging::Offering(seen, count) => {
@@ -462,7 +486,7 @@ impl World {
                 {
                     data.drop_if_ended_in(&copy, key, off);
                 }
-                if next.is_none() || off == Some(Rule::JoinVectorsLast) {
+                if next.is_none() {
                     data.see_all_of(seen);
                 }
                 next.map_or(Merging::Done, |_| Merging::Offering(seen.clone(), count + 1))
@@ -493,8 +517,13 @@ impl World {
         Some(())
     }
 
-    fn resume(&mut self, off: Option<Rule>) -> Option<()> {
+    fn resume(&mut self, has_grace_passed: bool, off: Option<Rule>) -> Option<()> {
         let pause = self.pause.clone()?;
+        if has_grace_passed {
+            // So has every server's trust in the old primary.
+            (self.old_primary, self.is_short_lease_lost) = (None, false);
+            self.servers.iter_mut().for_each(|server| server.has_short_lease = false);
+        }
         let (missing, slots) = (self.missing(&pause), 0..self.servers.len());
         let is_at_work =
             |slot: &Slot| self.is_current(*slot) && self.servers[*slot].merging != Merging::Done;
@@ -502,7 +531,7 @@ impl World {
         let all_came =
             !pause.is_one_silent && slots.clone().all(has_come) && !pause.stand_ins.is_empty();
         let is_outwaited = all_came && missing.is_empty()
-            || pause.grace_has_passed
+            || has_grace_passed
             || off == Some(Rule::OutwaitShortLeases);
         let has_all = missing.is_empty()
             || !pause.stand_ins.is_empty()
@@ -510,12 +539,12 @@ impl World {
             || off == Some(Rule::WaitForTheMissing);
         let is_busy = pause.answered.is_empty()
             || slots.clone().any(|slot| is_at_work(&slot))
-                && (pause.stand_ins.is_empty() || !pause.grace_has_passed);
+                && (pause.stand_ins.is_empty() || !has_grace_passed);
         (is_outwaited && has_all && !is_busy).then_some(())?;
         let is_unheard = |slot: Slot| self.servers[slot].has_short_lease && !self.is_current(slot);
         self.has_cut_a_short_lease |= self.is_short_lease_lost || slots.clone().any(is_unheard);
         self.excuse(&pause);
-        missing.into_iter().for_each(|process| self.primary.drop_member(process, off));
+        self.primary.drop_members(&missing, off);
         self.pause = None;
         Some(())
     }
@@ -532,14 +561,16 @@ impl World {
             let are_all_gone = keepers.is_empty() || pause.is_forced;
             let never_saw_them_join = pause.has_old_copy
                 || !in_sync.iter().any(|(process, joined)| {
-                    let is_known = data.seen.has_seen(*joined)
-                        || data.members().any(|it| it == (*process, *joined));
+                    let is_known =
+                        data.seen.has_seen(*joined) || data.members().any(|(it, _)| it == *process);
                     is_a_keeper(process) && is_known
                 });
             // Only a server that never stopped, or that a promoted replica lists, can be so misled.
             let was_misled = |process: &Process| {
                 let could_not_know = pause.listed.contains(process) || pause.ran.contains(process);
-                could_not_know && in_sync.iter().all(|(it, _)| it != process)
+                could_not_know
+                    && in_sync.iter().all(|(it, _)| it != process)
+                    && !self.wrongly_dropped.contains(process)
             };
             let were_dropped =
                 !pause.stand_ins.is_empty() && pause.stand_ins.iter().all(was_misled);

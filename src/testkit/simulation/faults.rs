@@ -76,6 +76,8 @@ pub enum Fault {
     /// One server's calls are slow for so many ms, so that it knows the time less exactly.
     SlowDown(u64),
     SuspendFor(u64),
+    /// Every disk can be read, but syncs nothing for so many ms.
+    SyncsHang(u64),
     /// A server stays with the old primary for longer than the grace.
     SplitForLong,
     /// While a server is suspended, the others leave its primary. It does not hear of that.
@@ -153,6 +155,12 @@ impl Fault {
                 _ = join_all((0..SERVERS).map(|slot| isolate(&world, slot, ms))).await
             }
             SlowDown(ms) => suffer(&world, slot, &troubles.slow, ms..ms + 1).await,
+            SyncsHang(ms) => {
+                let hang = async |slot| {
+                    suffer(&world, slot, &world.server(slot).disk.stalling, ms..ms + 1).await
+                };
+                join_all((0..SERVERS).map(hang)).await;
+            }
             Flicker => {
                 suffer(&world, slot, &troubles.frozen, STRUCK_OFF_MS..STRUCK_OFF_MS + 1).await;
                 wait(0..20).await;
@@ -235,7 +243,7 @@ impl Fault {
             | DiskHangs | DiskGoesBack | DiskIsCloned | FreezeServer | CutServerOff | Storm
             | Pass(_) | Isolate(_) | IsolateAll(_) | SlowDown(_) | Flicker | ClockForward
             | ClockBack | ClockGlitch | ClockNudge(_) | ClockSlews | ServerDrifts | Suspend
-            | SuspendFor(_) => Loss::Nothing,
+            | SuspendFor(_) | SyncsHang(_) => Loss::Nothing,
             Restart => Loss::Time,
             Failover | LaggingFailover | SplitBrain | Demotion | Rewind | SuspendAndSplit
             | SplitForLong => Loss::UnconfirmedWrites,

@@ -2,7 +2,7 @@
 //! Those are the three cases that `docs/safety.md` lists. Any other loss breaks a promise.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     sync::{Arc, atomic::Ordering::SeqCst},
 };
 
@@ -73,6 +73,8 @@ pub struct Ledger {
     /// By bucket: the last epoch that was judged, and the recovery as it was last seen.
     judged: HashMap<usize, Epoch>,
     recoveries: HashMap<usize, Recovery>,
+    /// Every process that this recovery has listed as in sync.
+    listed: HashMap<(usize, Epoch), BTreeSet<String>>,
 }
 
 impl Ledger {
@@ -106,6 +108,8 @@ impl Ledger {
         let roll = keyspace.get(format!("{key}{FORMAT}:roll").as_bytes())?.text.as_ref()?;
         let Roll { mut seen, recovery } = rmp_serde::from_slice(roll).unwrap();
         self.recoveries.extend(recovery.map(|recovery| (bucket, recovery)));
+        let listed = self.listed.entry((bucket, record.end.epoch)).or_default();
+        listed.extend(record.in_sync.split(',').map(String::from));
         if record.stage > 1 {
             return None;
         }
@@ -134,7 +138,8 @@ impl Ledger {
                 !in_sync.is_empty() && in_sync.iter().all(|(process, _)| has_it(process));
             let mut keepers = in_sync.iter().filter(|(process, _)| is_there(process));
             // The first and the second case: its disks are gone, or nobody knew to wait for them.
-            let none_was_known = keepers.all(|(_, joined)| !seen.has_seen(*joined));
+            let none_was_known = keepers
+                .all(|(process, joined)| !seen.has_seen(*joined) && !listed.contains(process));
             let was_in_sync = |process: &str| {
                 let disk = disk_of(process);
                 in_sync

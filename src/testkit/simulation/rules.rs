@@ -18,6 +18,11 @@ fn briefly_held(scenario: Scenario) -> Scenario {
     Scenario { workload: Workload { long_hold_ms: 5_000, ..scenario.workload }, ..scenario }
 }
 
+fn crowded(scenario: Scenario) -> Scenario {
+    let workload = Workload { workers: 60, long_hold_ms: 3_000, ..scenario.workload };
+    Scenario { workload, ..scenario }
+}
+
 /// Its long leases last just the grace, so they are in no copy.
 fn short(scenario: Scenario) -> Scenario {
     briefly_held(lasting(10_000, scenario))
@@ -35,11 +40,16 @@ const fn newcomer_alone(ms: u64) -> [Fault; 8] {
     [RetireServer, Pass(150), others, Pass(0), others, Pass(ms), Isolate(5_000), Wipe]
 }
 
-/// A server is cut off and stops, so that its copy falls behind. Then it meets an empty Redis alone.
-const fn stale_one_alone(stop: Fault) -> [Fault; 9] {
-    let others = Isolate(20_000);
-    [Pass(6_000), Isolate(5_000), Pass(4_500), others, stop, others, Pass(0), Pass(0), Wipe]
-}
+/// A server is cut off and crashes, so that its copy falls behind. Then it meets an empty Redis alone.
+const STALE_ONE_ALONE: &[Fault] = &[
+    Pass(6_000),
+    Isolate(5_000),
+    Pass(4_500),
+    Isolate(20_000),
+    CrashServer,
+    Isolate(20_000),
+    Wipe,
+];
 
 fn lasting(long_ms: u64, scenario: Scenario) -> Scenario {
     Scenario { workload: Workload { long_ms, ..scenario.workload }, ..scenario }
@@ -78,9 +88,9 @@ macro_rules! rules {
 }
 
 rules! {
-    checking_who_answers: CheckWhoAnswers, 1, quiet(bursts(&[Demotion, Pass(2_500), Demotion, Pass(2_500), Demotion], 1, &[Slow]));
+    checking_who_answers: CheckWhoAnswers, 0, quiet(bursts(&[Demotion, Pass(2_500), Demotion, Pass(2_500), Demotion], 1, &[Slow]));
     noticing_eviction: NoticeEviction, 0, bursts(&[Evict], 1, &[Long, Released]);
-    noticing_going_back: NoticeGoingBack, 0, bursts(&[Rewind], 1, &[Long, Released]);
+    noticing_going_back: NoticeGoingBack, 1, bursts(&[Rewind], 1, &[Long, Released]);
     expiring_by_the_earlier: ExpireByTheEarlier, 0, bursts(&[ClockGlitch], 1, &[Long, Slow]);
     expiring_by_the_earlier_after_a_small_step: ExpireByTheEarlier, 0, bursts(&[ClockNudge(900)], 1, &[Slow]);
     starting_by_the_later: StartByTheLater, 0, quiet(bursts(&[SuspendFor(900), ServerDrifts], 1, &[Abandoned]));
@@ -91,40 +101,42 @@ rules! {
     heeding_lost_time: HeedLostTime, 1, lasting(4_000, bursts(&[
         Isolate(8_000), CrashServer, CrashServer, Pass(6_000), Isolate(5_000), Isolate(5_000), ClockNudge(60_000),
     ], 1, &[Long]));
-    shifting_restored_ends: ShiftRestoredEnds, 0,
+    shifting_restored_ends: ShiftRestoredEnds, 1,
         bursts(&[ClockNudge(60_000), Pass(3_000), Isolate(5_000), Isolate(5_000), ReplaceServer, Wipe], 1, &[Long, Own]);
     doubting_after_a_suspend: DoubtAfterASuspend, 0, bursts(&[SuspendAndSplit], 1, &[Slow, Mutex]);
     needing_a_witness_for_trust: TrustNeedsAWitness, 1, short(bursts(&[SplitBrain], 1, &[Slow, Long]));
-    dropping_stale_replies: DropStaleReplies, 47,
-        lasting(2_700, bursts(&[Storm, SplitBrain, Pass(800), Pass(800), CutServerOff], 1, &[Long, Slow, Own]));
     keeping_quiet: KeepQuiet, 1, bursts(&[SplitBrain], 1, &[Slow, Long, Own]);
     beating_before_reporting: BeatBeforeReporting, 0,
         short(bursts(&[Flicker, Pass(STRUCK_OFF_MS + 100), Wipe], 1, &[Long, Long, Released]));
     waiting_to_be_seen: WaitToBeSeen, 0, short(bursts(&const { newcomer_alone(3_300) }, 1, &[Released]));
-    remembering_members: RememberMembers, 0, short(bursts(&[FreezeServer, Wipe], 300, &[Long, Released]));
+    remembering_members: RememberMembers, 1,
+        short(bursts(&[Isolate(2_000), Pass(3_500), Pass(0), Isolate(5_000), Wipe], 1, &[Long, Long, Job]));
     awaiting_every_member: AwaitEveryMember, 0, short(bursts(&[FreezeServer, Wipe], 300, &[Long, Released]));
     needing_a_witness_of_the_list: NeedAWitness, 0, short(bursts(&const { newcomer_alone(13_000) }, 1, &[Released]));
     doubting_an_empty_redis: DoubtAnEmptyRedis, 0,
         bursts(&[IsolateAll(6_000), Wipe, ReplaceServer], 1, &[Long, Released]);
-    outwaiting_short_leases: OutwaitShortLeases, 2,
+    outwaiting_short_leases: OutwaitShortLeases, 0,
         lasting(10_000, bursts(&[Isolate(7_500), Pass(5_500), Wipe], 1, &[Long, Long, Own]));
     outwaiting_forgotten_leases: OutwaitForgottenLeases, 1,
         short(bursts(&[CrashServer, Pass(1_000), Wipe], 1, &[Long, Released]));
     handing_over: HandOver, 0, short(bursts(&[RetireServer, Pass(500), Wipe], 1, &[Long, Released]));
     restoring_the_journal: RestoreTheJournal, 0, short(bursts(&[Wipe], 1, &[Long, Released]));
     dropping_what_has_ended: DropWhatHasEnded, 0, bursts(&[RestoreSnapshot], 1, &[Relay, Released]);
-    waiting_for_all_in_sync: WaitForAllInSync, 0,
-        bursts(&[Pass(6_000), Isolate(2_000), Isolate(2_000), Pass(900), ReplaceServer, Wipe], 1, &[Released, Job]);
-    syncing_before_confirming: SyncBeforeConfirming, 0, bursts(&[Pass(6_000), DiskHangs, DiskHangs, DiskHangs, PowerCut], 1, &[Job]);
-    waiting_for_the_missing: WaitForTheMissing, 0, bursts(&const { stale_one_alone(RestartServer) }, 1, &[Long, Job]);
-    standing_in_only_if_sure: StandInOnlyIfSure, 0, bursts(&const { stale_one_alone(CrashServer) }, 1, &[Long, Job]);
-    changing_only_what_is_whole: ChangeOnlyWhatIsWhole, 0, bursts(&[RestoreSnapshot, IsolateAll(300)], 1, &[Released]);
+    waiting_for_all_in_sync: WaitForAllInSync, 0, bursts(&[
+        Pass(6_000), Isolate(2_000), Isolate(2_000), Pass(900), Pass(0), Pass(0), ReplaceServer, Wipe,
+    ], 1, &[Job]);
+    syncing_before_confirming: SyncBeforeConfirming, 0, bursts(&[SyncsHang(2_500), Pass(1_200), PowerCut], 1, &[Job]);
+    waiting_for_the_missing: WaitForTheMissing, 0, bursts(STALE_ONE_ALONE, 1, &[Long, Job]);
+    standing_in_only_if_sure: StandInOnlyIfSure, 0, bursts(STALE_ONE_ALONE, 1, &[Long, Job]);
+    changing_only_what_is_whole: ChangeOnlyWhatIsWhole, 4,
+        crowded(bursts(&[LaggingFailover, DiskHangs, DiskHangs, DiskHangs], 1, &[Released]));
     dropping_only_with_a_witness: DropNeedsAWitness, 0, bursts(&[Pass(6_000), SplitForLong], 1, &[Job, Released]);
-    syncing_a_fence_that_jumps: SyncAFenceThatJumps, 3,
-        bursts(&[ClockNudge(3_600_000), Pass(4_000), Wipe, Pass(150), ClockNudge(-3_600_000), PowerCut], 1, &[Mutex]);
+    syncing_a_fence_that_jumps: SyncAFenceThatJumps, 0, bursts(&[
+        ClockNudge(3_600_000), Pass(4_000), SyncsHang(2_500), Wipe, Pass(1_200), ClockNudge(-3_600_000), PowerCut,
+    ], 1, &[Mutex]);
     logging_endings: LogEndings, 1, bursts(&[Wipe], 1, &[Released]);
     heeding_the_log: HeedTheLog, 0, short(bursts(&[Isolate(3_000), Pass(2_000), Wipe], 1, &[Released, Relay]));
-    waiting_on_what_is_absent: WaitOnWhatIsAbsent, 2, short(bursts(&[FreezeServer, Wipe], 300, &[Released]));
+    waiting_on_what_is_absent: WaitOnWhatIsAbsent, 1, short(bursts(&[FreezeServer, Wipe], 300, &[Released]));
 }
 
 /// A lease that ends a tenth of a second late breaks a promise here, since nothing excuses that.

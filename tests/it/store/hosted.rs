@@ -110,8 +110,13 @@ async fn an_idle_server_shares_calls_among_its_buckets() {
     let redis = Redis::start("").await;
     let _server = Server::on_redis(&redis.url(), "").await;
     let counts = || [redis.calls("evalsha"), redis.calls("eval")];
-    let before = counts();
     // A server inspects Redis with one EVAL each second.
-    eventually("it has idled", async || counts()[1] >= before[1] + 5).await;
+    let idle_for = async |seconds| {
+        let until = counts()[1] + seconds;
+        eventually("it has idled", async || counts()[1] >= until).await;
+    };
+    idle_for(3).await;
+    let before = counts();
+    idle_for(5).await;
     assert!(counts()[0] - before[0] < 128);
 }

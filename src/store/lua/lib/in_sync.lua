@@ -26,34 +26,44 @@ local function changed(bucket, members)
   Members.save(bucket, members)
 end
 
-function InSync.join(bucket, members, about)
+local function log_joining(bucket, id, about)
   local fence = Bucket.next_fence(bucket)
-  local key =
-    Changes.key(Kind.Member, Reserved.PREFIXES, bucket.batch.id .. struct.pack('>d', fence))
+  local key = Changes.key(Kind.Member, Reserved.PREFIXES, id .. struct.pack('>d', fence))
   Changes.log(bucket, Reach.Disk, key, fence, FOR_EVER, about)
-  members.in_sync[#members.in_sync + 1] = Log.read(bucket, key)
+  return Log.read(bucket, key)
+end
+
+local function log_ending(bucket, entry)
+  Changes.log(bucket, Reach.Disk, entry.key, entry.fence, 0)
+end
+
+function InSync.join(bucket, members, about)
+  members.in_sync[#members.in_sync + 1] = log_joining(bucket, bucket.batch.id, about)
   changed(bucket, members)
 end
 
-local function drop_if(bucket, members, has_ended)
-  local kept = {}
-  for _, entry in ipairs(members.in_sync) do
-    if has_ended(entry) then
-      Changes.log(bucket, Reach.Disk, entry.key, entry.fence, 0)
-    else
-      kept[#kept + 1] = entry
+-- Those that stay join afresh. Otherwise, if two servers had dropped each other on either side of
+-- a loss, a merge would leave neither.
+function InSync.drop(bucket, members, ids)
+  local old, is_any_in = members.in_sync, false
+  for id in Members.each(ids) do
+    is_any_in = is_any_in or Members.has(bucket.in_sync, id)
+  end
+  if not is_any_in then
+    return
+  end
+  members.in_sync = {}
+  for _, entry in ipairs(old) do
+    local id = InSync.server_of(entry)
+    if not Members.has(ids, id) then
+      members.in_sync[#members.in_sync + 1] = log_joining(bucket, id, entry.record)
+      ids = Members.with(ids, id)
     end
   end
-  if #kept < #members.in_sync then
-    members.in_sync = kept
-    changed(bucket, members)
+  for _, entry in ipairs(old) do
+    log_ending(bucket, entry)
   end
-end
-
-function InSync.drop(bucket, members, ids)
-  drop_if(bucket, members, function(entry)
-    return Members.has(ids, InSync.server_of(entry))
-  end)
+  changed(bucket, members)
 end
 
 local function find(entries, key)
@@ -82,9 +92,18 @@ end
 
 -- It ends by dropping those that the copy has seen end. Before that, its server must stay awaited.
 function InSync.drop_ended(bucket, members, entries, seen)
-  drop_if(bucket, members, function(entry)
-    return Vector.has_seen(seen, entry) and not find(entries, entry.key)
-  end)
+  local kept = {}
+  for _, entry in ipairs(members.in_sync) do
+    if Vector.has_seen(seen, entry) and not find(entries, entry.key) then
+      log_ending(bucket, entry)
+    else
+      kept[#kept + 1] = entry
+    end
+  end
+  if #kept < #members.in_sync then
+    members.in_sync = kept
+    changed(bucket, members)
+  end
 end
 
 -- Whether Redis and a copy both list the server, and the copy has everything up to its joining.

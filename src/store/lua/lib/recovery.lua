@@ -97,7 +97,8 @@ end
 -- sync at the loss: it has never stopped, or the list that survived in Redis has a former process.
 function Recovery.note_merge(bucket, members, stage, formers, entries, seen)
   local recovery, id = members.recovery, bucket.batch.id
-  local stands_in = InSync.is_shown(members, id, entries, seen)
+  local stands_in = Members.has(recovery.stand_ins, id)
+    or InSync.is_shown(members, id, entries, seen)
   local answered = Members.with(recovery.answered, id)
   for former in Members.each(formers) do
     local is_sure = Members.has(recovery.listed, former) or not Rule.StandInOnlyIfSure

@@ -243,13 +243,15 @@ impl Copy {
         let (mut state, (key, edit)) = (self.state(), rows::vector_row(bucket, epoch, cursor));
         state.saved[bucket].dot = Dot { epoch, position: cursor.position };
         state.edit(key, edit);
+        if !Rule::SyncBeforeConfirming.holds() {
+            state.synced[bucket].dot = state.saved[bucket].dot;
+            self.has_written.notify_waiters();
+        }
     }
 
     /// For each bucket, the last dot that `advance` was given and that is on disk.
     pub fn synced_dots(&self) -> Vec<Dot> {
-        let state = self.state();
-        let reached = if Rule::SyncBeforeConfirming.holds() { &state.synced } else { &state.saved };
-        reached.iter().map(|reached| reached.dot).collect()
+        self.state().synced.iter().map(|reached| reached.dot).collect()
     }
 
     /// The fence that a restart would find.
