@@ -10,6 +10,7 @@ use crate::{
     etcd::Etcd,
     http::Connection,
     load::{alternate, connect, drive, setting},
+    releases::other_build,
     stack::{Stack, cpu_micros, resident_bytes},
     support::*,
 };
@@ -23,17 +24,25 @@ pub async fn long_leases() {
     let alone = Stack::start("").await;
     let group = Sentinels::start(2).await;
     let three: [Server; 3] = server::servers(&group.url(), "").await;
-    let [one, http, grpc, of_three, three_http, three_grpc] = alternate(async || {
+    let old_group = Sentinels::start(2).await;
+    let old = join_all((0..3).map(async |_| other_build(&old_group.url()).await)).await;
+    let [one, http, grpc, of_three, of_old, three_http, three_grpc] = alternate(async || {
         [
             long_cycles(&alone.server).await,
             Etcd::start(1).await.over_http(64, own).await.per_second,
             Etcd::start(1).await.over_grpc(64).await.per_second,
             long_cycles(&three[0]).await,
+            long_cycles(&old[0]).await,
             Etcd::start(3).await.over_http(64, own).await.per_second,
             Etcd::start(3).await.over_grpc(64).await.per_second,
         ]
     })
     .await;
+    row(
+        "Cycles/s of 10-minute leases, three servers, against the last release",
+        &of_three,
+        &of_old,
+    );
     for (nodes, ours, http, grpc) in
         [("one", one, http, grpc), ("three", of_three, three_http, three_grpc)]
     {

@@ -8,7 +8,7 @@ use crate::{
     support::{process::reserve_port, *},
 };
 
-async fn other_build(url: &str) -> Server {
+pub async fn other_build(url: &str) -> Server {
     let last = || project_file("target/release-3/optimised");
     let command = Host::local().command(std::env::var("BENCH_OTHER").unwrap_or_else(|_| last()));
     let server = Server::launch(Host::local(), command, &format!("--redis-url {url}")).await;
