@@ -20,6 +20,8 @@ pub struct Health {
     pub pause: Pause,
     /// What stops grants, or some of them.
     pub warnings: Vec<String>,
+    /// How many of those are about a primary.
+    pub unfit: usize,
 }
 
 /// A server on the list.
@@ -73,6 +75,7 @@ impl Store {
         buckets.dedup_by_key(|(node, _)| *node);
         select_ok(buckets.into_iter().map(|(_, bucket)| Box::pin(self.probe(bucket)))).await?;
         let mut warnings = backend.warnings();
+        let unfit = warnings.len();
         let full = recovery.check_room_for_lasting().await.or(recovery.no_room_for_short());
         warnings.extend(full.map(|why| why.to_string()));
         let pause = recovery.pause();
@@ -80,7 +83,7 @@ impl Store {
             true => warnings.extend(self.count_in_sync().await),
             false => warnings.extend((!pause.missing.is_empty()).then(|| pause.to_string())),
         }
-        Ok(Health { kind: backend.kind(), pause, warnings })
+        Ok(Health { kind: backend.kind(), pause, warnings, unfit })
     }
 
     async fn probe(&self, bucket: usize) -> Result<()> {

@@ -22,8 +22,9 @@ pub async fn healthz() -> &'static str {
 
 /// See that leases can be renewed and released
 ///
-/// A server stays ready during a recovery pause, because leases still renew and release. A new
-/// server is ready once the others know of it and it is in sync. It waits up to 4 s for that.
+/// A server stays ready during a recovery pause, because no other server could do better. Leases
+/// still renew and release then, unless the recovery needs an operator. A new server is ready once
+/// the others know of it and it is in sync. It waits up to 4 s for that.
 #[utoipa::path(
     get, path = "/readyz", operation_id = "readyz", tag = "server", security(()),
     responses(
@@ -61,7 +62,7 @@ pub async fn metrics(State(app): Shared) -> impl IntoResponse {
     let (metrics, health) = (&app.metrics, app.store.health().await.ok());
     metrics.waiters.set(app.waiting.waiters() as i64);
     metrics.store_up.set(health.is_some().into());
-    metrics.store_warnings.set(health.as_ref().map_or(0, |health| health.warnings.len() as i64));
+    metrics.store_warnings.set(health.as_ref().map_or(0, |health| health.unfit as i64));
     metrics.recovering.set(health.is_some_and(|health| !health.pause.left.is_zero()).into());
     metrics
         .expiring_keys

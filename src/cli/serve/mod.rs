@@ -75,7 +75,7 @@ pub struct Serve {
         help_heading = "Access"
     )]
     admin_key_file: Option<PathBuf>,
-    /// A TOML file of scoped keys, from `leasehold keygen`, and of identities. It is read again when it changes
+    /// A TOML file of scoped keys, from `leasehold keygen`, and of identities. SIGHUP reads it again
     #[arg(long, env = "LEASEHOLD_KEYS_FILE", value_name = "FILE", help_heading = "Access")]
     keys_file: Option<PathBuf>,
     /// Let anyone who can connect do everything. The default on loopback
@@ -84,7 +84,7 @@ pub struct Serve {
     /// Without keys: DNS names that clients may use, besides IP addresses and names with no dot
     #[arg(long, env = "LEASEHOLD_ALLOW_HOST", value_name = "NAME", value_delimiter = ',', value_parser = host, help_heading = "Access")]
     allow_host: Vec<String>,
-    /// A PEM certificate chain, to serve HTTPS. SIGHUP reads it again
+    /// A PEM certificate chain, to serve HTTPS. It is read again when it changes
     #[arg(
         long,
         env = "LEASEHOLD_TLS_CERT",

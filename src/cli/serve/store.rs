@@ -92,7 +92,7 @@ pub struct StoreFlags {
     )]
     key_prefix: KeyPrefix,
     /// After Redis may have lost writes, how long new grants pause for a server that stays
-    /// silent. It protects that server's leases up to this long; 0 turns every pause off
+    /// silent. It protects that server's leases up to this long; with 0 they are not outwaited
     #[arg(long, env = "LEASEHOLD_RECOVERY_GRACE", default_value = "30s", value_name = "D", value_parser = duration, help_heading = "Store")]
     recovery_grace: Duration,
     /// The shortest pause after a loss, even when every server is present
@@ -118,7 +118,7 @@ pub struct StoreFlags {
     #[arg(long, env = "LEASEHOLD_ALLOW_HIDDEN_FAILOVER", value_parser = BoolishValueParser::new(), help_heading = "Store")]
     allow_hidden_failover: bool,
 
-    /// Leases, done marks and runs that this server remembers. Whatever would add more gets 429
+    /// Leases, done marks, jobs and runs that this server remembers. Whatever would add more gets 429
     #[arg(
         long,
         env = "LEASEHOLD_MAX_REMEMBERED",
@@ -137,9 +137,7 @@ impl StoreFlags {
         redis: Option<&RedisOptions>,
     ) -> Result<(StoreOptions, Box<dyn FnOnce() + Send>)> {
         if self.recovery_grace.is_zero() && !self.min_pause.is_zero() {
-            return Err(Exit::usage(
-                "--min-pause needs a --recovery-grace above 0, which turns every pause off",
-            ));
+            return Err(Exit::usage("--min-pause needs a --recovery-grace above 0"));
         }
         let (url, host) =
             (redis.map(|redis| &redis.url), nix::unistd::gethostname().unwrap_or_default());

@@ -118,6 +118,7 @@ async fn frozen_servers_are_dropped_once_with_a_warning_and_catch_up_later() {
     let in_sync = listed.as_array().unwrap().iter().filter(|it| it["in_sync"] == true);
     assert_eq!(in_sync.count(), 1);
     assert!(Process::run(last.cli("health")).await.with(0).contains("1 of 3"));
+    assert_eq!(last.metric("leasehold_store_warnings").await, 0.0);
 
     [&first, &second].iter().for_each(|server| server.process.signal(SIGCONT));
     last.sees_in_sync(3).await;
