@@ -3,7 +3,10 @@
 //! Schemas state no `default`, because generated clients would send it.
 
 use serde::Serialize;
-use utoipa::ToSchema;
+use utoipa::{
+    ToSchema,
+    openapi::{ObjectBuilder, Type},
+};
 
 use super::{Fields, Problem};
 use crate::domain::*;
@@ -183,8 +186,7 @@ impl RenewRequest {
 pub struct ReleaseRequest {
     #[schema(value_type = String, min_length = 16, max_length = 128)]
     pub token: Token,
-    /// `done` or `failed`. Default `done`, but a lease with a once ID must state it.
-    #[schema(value_type = Option<String>)]
+    #[schema(schema_with = outcome_schema)]
     pub outcome: Option<Outcome>,
     /// Up to 256 bytes that others see, such as progress or a result. It replaces an earlier note.
     #[schema(value_type = Option<String>, min_length = 1, max_length = 256)]
@@ -192,6 +194,14 @@ pub struct ReleaseRequest {
     /// The end of what the run printed, up to 8 KiB. It is kept only for a lease that is on record.
     #[schema(max_length = 8192)]
     pub output: Option<String>,
+}
+
+/// Replies have open schemas, but a request may have only these.
+pub(super) fn outcome_schema() -> ObjectBuilder {
+    let outcomes = [Outcome::Done, Outcome::Failed].map(Outcome::as_str);
+    ObjectBuilder::new().schema_type(Type::String).enum_values(Some(outcomes)).description(Some(
+        "`done` or `failed`. Default `done`, but a lease with a once ID must state it.",
+    ))
 }
 
 impl ReleaseRequest {

@@ -137,8 +137,7 @@ pub struct ReleaseAllRequest {
     pub names: Vec<Name>,
     #[schema(value_type = String, min_length = 16, max_length = 128)]
     pub token: Token,
-    /// `done` (the default) or `failed`, for leases that are on record.
-    #[schema(value_type = Option<String>)]
+    #[schema(schema_with = super::bodies::outcome_schema)]
     pub outcome: Option<Outcome>,
     #[schema(value_type = Option<String>, min_length = 1, max_length = 256)]
     pub note: Option<Note>,

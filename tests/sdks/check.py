@@ -30,6 +30,11 @@ lease = locks.acquire(name, AcquireRequest(ttl_ms=60000, owner="python", once="p
 held = refusal(lambda: locks.acquire(name))
 assert (held.code, held.holders[0].fence) == ("held", lease.fence)
 assert locks.renew(name, RenewRequest(token=lease.token)).fence == lease.fence
+try:
+    ReleaseRequest(token=lease.token, outcome="finished")
+    raise AssertionError("`outcome` takes any text")
+except ValueError:
+    pass
 assert locks.release(name, ReleaseRequest(token=lease.token, outcome="done")).name == name
 assert refusal(lambda: locks.renew(name, RenewRequest(token=lease.token))).code == "lease_lost"
 
