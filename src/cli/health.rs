@@ -77,7 +77,7 @@ impl Health {
             true => Ok(()),
             false => Err(Exit::new(
                 exit::UNAVAILABLE,
-                "no server is ready. Start one with `leasehold serve`, or check --url",
+                "no server is ready. If none has answered, start one with `leasehold serve`, or check --url",
             )),
         }
     }

@@ -31,8 +31,13 @@ pub struct Recover {
 impl Recover {
     pub async fn execute(self) -> Result {
         let client = self.connect.client()?;
-        let recovery =
-            if self.force { client.force_recovery().await } else { client.recovery().await }?;
+        let mut recovery = client.recovery().await?;
+        if self.force {
+            let awaited = std::mem::replace(&mut recovery, client.force_recovery().await?).missing;
+            for MissingServer { id, host, .. } in awaited.iter().filter(|_| !self.json) {
+                output::line(format!("Gave up on {id} on {}.", host.escape_debug()))?;
+            }
+        }
         if self.json {
             return output::json(&recovery);
         }
@@ -41,7 +46,7 @@ impl Recover {
             (false, _) => "Grants do not pause, and no server is awaited.",
             (true, false) => "Grants pause, and will resume by themselves.",
             (true, true) => {
-                "Grants wait for the servers below. Start them with their state folders, or give up \
+                "Grants and renewals wait for the servers below. Start them with their state folders, or give up \
                  on what only they had with `leasehold recover --force`."
             }
         })?;

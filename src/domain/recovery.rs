@@ -54,7 +54,7 @@ impl fmt::Display for Pause {
         match self.needs_operator {
             true => write!(
                 out,
-                "No server that has come is known to have everything, so new grants wait. Start \
+                "No running server is known to have everything, so grants and renewals wait. Start \
                  the missing with their state folders, or give up on what only they had with \
                  `leasehold recover --force`"
             ),

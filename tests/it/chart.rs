@@ -7,7 +7,7 @@ use crate::support::{process::reserve_port, server::BINARY, tls::Certificates, *
 const VALUES: &str = "
 redis: {url: 'redis://ADDRESS', passwordSecret: password}
 auth: {adminKeySecret: key}
-flags: {max-remembered: 3000000, first-start: true, min-pause: null, max-ttl: ''}
+flags: {max-remembered: 4000000, first-start: true, min-pause: null, max-ttl: ''}
 metrics: {serviceMonitor: true, rules: true}
 ";
 
@@ -136,7 +136,7 @@ async fn a_real_api_server_admits_it_and_its_container_serves() {
     }
     api.with_key("sesame").take("job", json!({})).await;
     Api::new(&format!("http://127.0.0.1:{port}")).get("/readyz").await.ok();
-    assert_eq!(api.metric("leasehold_max_remembered").await, 3e6);
+    assert_eq!(api.metric("leasehold_max_remembered").await, 4e6);
     server.signal(nix::sys::signal::Signal::SIGTERM);
     server.ended().await.with(0);
 }

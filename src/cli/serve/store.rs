@@ -122,7 +122,7 @@ pub struct StoreFlags {
     #[arg(
         long,
         env = "LEASEHOLD_MAX_REMEMBERED",
-        default_value_t = 2_000_000,
+        default_value_t = 3_000_000,
         value_name = "N",
         help_heading = "Limits"
     )]

@@ -40,8 +40,8 @@ local function run(batch, path, number, at, key_count, epoch, fence, offset, lat
   local result = Rule.TakeShortcuts
     and Rule.ExpireByTheEarlier
     and Rule.StartByTheLater
-    and (key_count <= Keys.SHORTCUT or path == 'ops/heartbeat')
-    and Plain.run(batch, path, at, epoch, fence, offset, latest, name, args)
+    and (path == 'ops/heartbeat' or key_count <= Keys.PLAIN and (path == 'ops/acquire' or path == 'ops/release'))
+    and Plain.run(batch, path, number, at, key_count, epoch, fence, offset, latest, name, args)
   if result then
     return nil, result
   end
@@ -111,7 +111,7 @@ for i = 2, #ARGV do
   end
 end
 if batch.segments[1] then
-  Wake.publish(batch.bucket, string.char(Hint.Logged) .. table.concat(batch.segments))
+  Wake.publish(string.char(Hint.Logged) .. table.concat(batch.segments))
 end
 if batch.confirm then
   Bucket.touch(KEYS[1])

@@ -46,9 +46,7 @@ impl Constants {
         let mut all = Self::default();
         all.add("Keys", layout::KEYS.iter().enumerate().map(|(at, (name, _))| (*name, at)));
         all.add("Keys", [("ALL", layout::KEYS.len()), ("OF_BUCKET", layout::OF_BUCKET)]);
-        // A test that runs each call with the shortcut and without sends the keys for both.
-        let shortcut = if Rule::TakeShortcuts.holds() { layout::SHORTCUT } else { layout::PLAIN };
-        all.add("Keys", [("SHORTCUT", shortcut)]);
+        all.add("Keys", [("PLAIN", layout::PLAIN)]);
         all.add("Timing", timing::ALL.iter().copied());
         all.add("Limit", [("HOLDERS", MAX_HOLDERS), ("SERVERS", recovery::MAX_SERVERS as _)]);
         all.add("Limit", [("HOSTS", MAX_HOSTS), ("TRIGGERS", MAX_TRIGGERS)]);
@@ -62,7 +60,7 @@ impl Constants {
         all.add("Kind", Kind::ALL.iter().map(|(name, kind)| (*name, *kind as u8)));
         all.add("Reach", Reach::ALL.iter().map(|(name, reach)| (*name, *reach as u8)));
         all.add("Stage", recovery::Stage::ALL.iter().map(|(name, stage)| (*name, *stage as u8)));
-        all.add("Limit", [("IN_SYNC", recovery::MAX_IN_SYNC)]);
+        all.add("Limit", [("IN_SYNC", recovery::MAX_IN_SYNC), ("TAGS", 256)]);
         all.add("Hint", Hint::ALL.iter().map(|(name, hint)| (*name, *hint as u8)));
         all.add("Status", Status::ALL.iter().map(|(name, _)| (*name, format!("'!{name}'"))));
         all.add("Rule", Rule::ALL.iter().map(|(name, rule)| (*name, Some(*rule) != switched_off)));

@@ -79,7 +79,9 @@ impl Recovery {
             }
             let every = if self.no_room_for_lasting().is_some() { WHEN_FULL } else { SWEEP_EVERY };
             if swept_at.elapsed() >= every {
-                let _ = Box::pin(self.place(bucket).sweep(copy)).await;
+                for (_, kind) in Kind::ALL {
+                    let _ = Box::pin(self.place(bucket).sweep(copy, *kind)).await;
+                }
                 swept_at = Instant::now();
             }
         }
@@ -186,16 +188,23 @@ impl<'a> Place<'a> {
         let mut seen = first.seen.clone();
         seen.see(Dot { epoch: self.epoch, position: first.position });
         // This goes by kind, and the servers in sync come last.
-        self.retain(copy, |change| !seen.has_seen(change.dot()) || present.contains(&change.dot()))
-            .await?;
+        self.retain(copy, &[], |change| {
+            !seen.has_seen(change.dot()) || present.contains(&change.dot())
+        })
+        .await?;
         self.advance(copy, &first, &left)
     }
 
-    async fn retain(&self, copy: &Copy, keep: impl Fn(&Change) -> bool) -> Result<()> {
+    async fn retain(
+        &self,
+        copy: &Copy,
+        prefix: &[u8],
+        keep: impl Fn(&Change) -> bool,
+    ) -> Result<()> {
         let mut next = Some(Vec::new());
         while let Some(after) = next {
             let page;
-            (page, next) = copy.page(self.bucket, &[], &after, PAGE).await?;
+            (page, next) = copy.page(self.bucket, prefix, &after, PAGE).await?;
             drop(self.state()?);
             page.iter().filter(|change| !keep(change)).for_each(|it| copy.remove(self.bucket, it));
             copy.has_caught_up().await?;
@@ -203,10 +212,10 @@ impl<'a> Place<'a> {
         Ok(())
     }
 
-    /// Removes what has expired.
-    async fn sweep(self, copy: &Copy) -> Result<()> {
+    /// Removes what has expired. Leases end often, and that should not have all the marks read.
+    async fn sweep(self, copy: &Copy, kind: Kind) -> Result<()> {
         let (bucket, now) = (self.bucket, self.state()?.clock.kept.agreed);
-        if !copy.take_soonest_end(bucket, now) {
+        if !copy.take_soonest_end(bucket, kind, now) {
             return Ok(());
         }
         let _turn = self.recovery.copying.acquire().await;
@@ -214,7 +223,7 @@ impl<'a> Place<'a> {
             (change.ends() > now).then(|| copy.note_end(bucket, change)).is_some()
         };
         let swept = match self.hold(copy) {
-            Ok(_held) => self.retain(copy, lasts).await,
+            Ok(_held) => self.retain(copy, &[kind as u8], lasts).await,
             Err(lost) => Err(lost),
         };
         swept.inspect_err(|_| copy.note_ended(bucket))

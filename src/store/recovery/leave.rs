@@ -33,7 +33,7 @@ impl Recovery {
             if left.iter().any(|left| left.is_err()) {
                 tracing::warn!(
                     "this server could not hand over to Redis in time. If Redis loses data before \
-                     it is back or has been struck off, grants will pause for --recovery-grace"
+                     it is back, the recovery may wait for it, so keep its state folder"
                 );
             }
         }

@@ -53,7 +53,7 @@ async fn a_server_that_may_have_the_only_copy_is_awaited_past_the_grace_and_is_n
 async fn after_an_operator_gives_up_a_late_folder_is_merged_and_its_conflicts_are_logged() {
     let (_redis, stale, mut late, _) = with_the_only_copy_away("--recovery-grace 2s").await;
     needs_an_operator(&stale).await;
-    Process::run(stale.cli("recover --force")).await.with(0);
+    assert!(Process::run(stale.cli("recover --force")).await.with(0).contains("Gave up on"));
     let second = ask_for(&stale, "all-alone").await.ok();
 
     late.restart().await;
@@ -107,9 +107,14 @@ async fn a_stale_folder_that_comes_first_reports_nothing_that_may_have_ended() {
 #[tokio::test]
 async fn one_server_is_enough_after_a_power_cut_if_redis_has_its_append_only_file() {
     let mut redis = Redis::start("appendonly yes\nappendfsync always").await;
-    let mut fleet: [_; 3] = servers(&redis.url(), "--recovery-grace 3s").await;
+    let mut fleet: [_; 3] = servers(&redis.url(), "--recovery-grace 8s").await;
     let everything = Everything::by(&fleet[0]).await;
     fleet.iter_mut().for_each(|server| server.process.kill());
+    redis.restart().await;
+    // A second cut comes in the pause, and another server returns from that one.
+    fleet[0].restart().await;
+    fleet[0].process.says("the recovery awaits").await;
+    fleet[0].process.kill();
     redis.restart().await;
     fleet[2].restart().await;
     everything.is_known_to(&fleet[2]).await;

@@ -27,6 +27,26 @@ async fn in_folder(redis: &Redis, folder: &Path) -> Server {
 
 #[tokio::test]
 async fn upgrade_from_release_3_with_leases_held() {
+    let mut redis = Redis::start("").await;
+    let mut old =
+        join_all([0, 1].map(async |_| Server::released_on_redis(&redis.url(), "").await)).await;
+    let everything = Everything::named("all", &old[0], &old[1]).await;
+    let short = old[0].take("short", json!({})).await;
+    redis.tell("SAVE");
+    join_all(old.iter_mut().map(Server::stop)).await;
+    let new = join_all(old.iter().map(async |it| in_folder(&redis, &it.folder()).await)).await;
+    assert_eq!(answered(async || new[1].renew(&short).await).await.ok()["fence"], short["fence"]);
+    join_all(new.iter().map(Server::ready)).await;
+    let later = Everything::named("later", &new[0], &new[1]).await;
+
+    // The snapshot is from before the migration.
+    redis.restart().await;
+    everything.is_known_to(&new[0]).await;
+    later.is_known_to(&new[1]).await;
+}
+
+#[tokio::test]
+async fn a_server_of_release_3_that_is_left_running_grants_nothing() {
     let redis = Redis::start("").await;
     let old = Server::released_on_redis(&redis.url(), "").await;
     let (everything, short) = (Everything::by(&old).await, old.take("short", json!({})).await);
@@ -34,7 +54,6 @@ async fn upgrade_from_release_3_with_leases_held() {
     new.take("at-once", json!({})).await;
     assert_eq!(new.renew(&short).await.ok()["fence"], short["fence"]);
 
-    // One that is left running grants nothing, before a wipe or after.
     for name in ["short", "free"] {
         old.acquire(name, json!({})).await.is("unavailable").says("newer than this server");
     }
@@ -68,8 +87,9 @@ async fn back_up_and_restore() {
 }
 
 #[tokio::test]
-async fn a_backup_of_the_embedded_store_restores_it_and_one_that_fails_replaces_nothing() {
-    let (mut server, state) = (Server::start("").await, tempfile::tempdir().unwrap());
+async fn a_backup_can_be_tried_with_no_redis_and_one_that_fails_replaces_nothing() {
+    let (redis, state) = (Redis::start("").await, tempfile::tempdir().unwrap());
+    let [mut server] = servers(&redis.url(), "").await;
     let everything = Everything::by(&server).await;
     let backup = format!("backup {}/copy.redb", state.path().display());
     Process::run(server.cli(&backup)).await.with(0);

@@ -26,10 +26,11 @@ local function changed(bucket, members)
   Members.save(bucket, members)
 end
 
-local function log_joining(bucket, id, about)
+-- A renewal has a new key, and keeps the fence of the joining that it renews.
+local function log_joining(bucket, id, about, renewed)
   local fence = Bucket.next_fence(bucket)
   local key = Changes.key(Kind.Member, Reserved.PREFIXES, id .. struct.pack('>d', fence))
-  Changes.log(bucket, Reach.Disk, key, fence, FOR_EVER, about)
+  Changes.log(bucket, Reach.Disk, key, renewed or fence, FOR_EVER, about)
   return Log.read(bucket, key)
 end
 
@@ -56,7 +57,7 @@ function InSync.drop(bucket, members, ids)
   for _, entry in ipairs(old) do
     local id = InSync.server_of(entry)
     if not Members.has(ids, id) then
-      members.in_sync[#members.in_sync + 1] = log_joining(bucket, id, entry.record)
+      members.in_sync[#members.in_sync + 1] = log_joining(bucket, id, entry.record, entry.fence)
       ids = Members.with(ids, id)
     end
   end
@@ -106,14 +107,15 @@ function InSync.drop_ended(bucket, members, entries, seen)
   end
 end
 
--- Whether Redis and a copy both list the server, and the copy has everything up to its joining.
+-- Whether Redis and a copy list the same joining of the server, and the copy has all up to there.
 function InSync.is_shown(members, id, entries, seen)
+  local joinings = {}
   for _, entry in ipairs(members.in_sync) do
-    if
-      InSync.server_of(entry) == id
-      and find(entries, entry.key)
-      and Vector.has_seen(seen, entry)
-    then
+    joinings[InSync.server_of(entry) == id and entry.fence] = true
+  end
+  for _, entry in ipairs(entries) do
+    local is_its = InSync.server_of(entry) == id and joinings[entry.fence] and not entry.ended
+    if is_its and Vector.has_seen(seen, entry) then
       return true
     end
   end

@@ -13,7 +13,7 @@ local Log = {}
 local CHANGE, VALUE, RECORD_AT = '>BHc0Hc0', '>BI6ddI6', 30
 local AT_ONCE = 250
 -- The tags of so many positions are kept, beside the values.
-local TAGS = 256
+local TAGS = Limit.TAGS
 
 local function decode(key, value)
   local flags, epoch, position, fence, ends = struct.unpack(VALUE, value)

@@ -1,14 +1,13 @@
 -- Hints for the servers' sleeping requests. protocol/message.rs reads them.
-local Bucket = require('lib/bucket')
 
 local Wake = {}
 
-function Wake.publish(bucket, message)
-  redis.call('PUBLISH', string.match(Bucket.key(bucket, Keys.BUCKET), '^[^{]*') .. 'wake', message)
+function Wake.publish(message)
+  redis.call('PUBLISH', string.match(KEYS[1], '^[^{]*') .. 'wake', message)
 end
 
 local function publish(lock, kind, subject, delay)
-  Wake.publish(lock.bucket, struct.pack('>BI6Hc0', kind, delay, #subject, subject) .. lock.name)
+  Wake.publish(struct.pack('>BI6Hc0', kind, delay, #subject, subject) .. lock.name)
 end
 
 function Wake.turn(lock, token, delay)

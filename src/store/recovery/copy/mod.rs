@@ -27,7 +27,7 @@ use super::saved::Saved;
 use crate::store::{
     disk::Disk,
     error::{NoRoom, Result},
-    protocol::{BUCKETS, Change, Cursor, Dot, Epoch, Rule},
+    protocol::{BUCKETS, Change, Cursor, Dot, Epoch, Kind, Rule},
 };
 
 /// Every bucket reads at once in a recovery, and each thread that does so keeps a heap of its own.
@@ -52,8 +52,8 @@ struct State {
     synced: Vec<Reached>,
     /// How far the store's clock is ahead of the one by which the bucket's rows end.
     shifts: Vec<i64>,
-    /// Until then the bucket has nothing to sweep.
-    soonest_end: Vec<u64>,
+    /// By bucket and kind: until then there is nothing to sweep.
+    soonest_end: Vec<[u64; Kind::ALL.len()]>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -89,7 +89,8 @@ impl State {
     }
 
     fn note_end(&mut self, bucket: usize, change: &Change) {
-        self.soonest_end[bucket] = self.soonest_end[bucket].min(change.ends());
+        let soonest = &mut self.soonest_end[bucket][change.kind() as usize];
+        *soonest = change.ends().min(*soonest);
     }
 
     fn set(&mut self, key: &[u8], value: Arc<[u8]>) {
@@ -132,14 +133,15 @@ impl Copy {
         disk: Arc<dyn Disk>,
         new: Server,
     ) -> std::result::Result<(Self, Vec<Saved>), FolderError> {
-        let server = match replay(&*disk)? {
+        let (found, is_a_backup) = (replay(&*disk)?, row(&*disk, rows::BACKUP_KEY)?.is_some());
+        let server = match found {
             Some(old) if old.key_prefix != new.key_prefix => {
                 return Err(FolderError::OtherStore(format!(
                     "with --key-prefix {}",
                     old.key_prefix
                 )));
             }
-            Some(old) if old.on_redis && !new.on_redis => {
+            Some(old) if old.on_redis && !new.on_redis && !is_a_backup => {
                 return Err(FolderError::OtherStore("which is in Redis".into()));
             }
             Some(old) if old.place == new.place => Server { on_redis: new.on_redis, ..old },
@@ -155,7 +157,7 @@ impl Copy {
             let read = rows::read_vector_row(key, row);
             read.inspect(|(bucket, dot, tag)| saved[*bucket].note_seen(*dot, *tag)).is_some()
         })?;
-        let (mut counted, is_a_backup) = (0, row(&*disk, rows::BACKUP_KEY)?.is_some());
+        let mut counted = 0;
         disk.scan(&[rows::CHANGE], &mut |key, row| {
             let Some(change) = Change::read(row).filter(|_| key[0] == rows::CHANGE) else {
                 return false;
@@ -183,7 +185,7 @@ impl Copy {
             saved: reached.clone(),
             synced: reached,
             shifts: saved.iter().map(|saved| saved.clock.shift).collect(),
-            soonest_end: vec![0; BUCKETS],
+            soonest_end: vec![Default::default(); BUCKETS],
         };
         let (state, (wanted, written, has_written, health)) =
             (Mutex::new(state), Default::default());
@@ -216,7 +218,7 @@ impl Copy {
         let mut state = self.state();
         state.saved[bucket].high = saved.high_if_used();
         if std::mem::replace(&mut state.shifts[bucket], saved.clock.shift) != saved.clock.shift {
-            state.soonest_end[bucket] = 0;
+            state.soonest_end[bucket].fill(0);
         }
         state.set(&[rows::BUCKET, bucket as u8], rows::encode(saved));
     }
@@ -260,8 +262,8 @@ impl Copy {
     }
 
     /// Whether something may have ended by `now`. If so, the caller notes the ends of all that stays.
-    pub(super) fn take_soonest_end(&self, bucket: usize, now: u64) -> bool {
-        let soonest = &mut self.state().soonest_end[bucket];
+    pub(super) fn take_soonest_end(&self, bucket: usize, kind: Kind, now: u64) -> bool {
+        let soonest = &mut self.state().soonest_end[bucket][kind as usize];
         *soonest <= now && std::mem::replace(soonest, u64::MAX) <= now
     }
 
@@ -270,7 +272,7 @@ impl Copy {
     }
 
     pub(super) fn note_ended(&self, bucket: usize) {
-        self.state().soonest_end[bucket] = 0;
+        self.state().soonest_end[bucket].fill(0);
     }
 
     /// Has every edit so far written now. The ticket is for `synced`.

@@ -10,7 +10,7 @@ use crate::store::error::NoRoom;
 /// How long what was only copied may stay off the disk.
 const SYNC_WITHIN: Duration = Duration::from_secs(1);
 /// Edits are merged when there are so many, or they have waited so long.
-pub const MERGE_AT: usize = 20_000;
+pub const MERGE_AT: usize = 12_000;
 const MERGE_WITHIN: Duration = Duration::from_secs(3);
 /// More than this are merged at once, rather than written twice.
 const MOST_WRITTEN_AHEAD: usize = 4_000;
