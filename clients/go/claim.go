@@ -105,6 +105,7 @@ func (c *claim) ask(ctx context.Context, elapsed time.Duration) (granted, error)
 	body := fields{
 		"ttl_ms": o.TTL, "wait_ms": wait, "owner": c.client.owner, "note": o.Note, "limit": o.Limit,
 		"once": o.Once, "remember_ms": o.Remember, "attempts": o.Attempts, "retry_delay_ms": o.RetryDelay,
+		"min_hold_ms": o.MinHold,
 	}
 	if o.Shared {
 		body["mode"] = "shared"

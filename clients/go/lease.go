@@ -1,10 +1,8 @@
 package leasehold
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"runtime"
 	"sync"
 	"time"
 )
@@ -25,8 +23,6 @@ type Lease struct {
 
 	mutex sync.Mutex
 	open  map[*hold]context.CancelFunc
-	// The innermost hold of each goroutine that is inside.
-	running map[string]*hold
 	// That of the outermost work.
 	failure error
 }
@@ -43,16 +39,10 @@ func newHold(parent *hold) *hold {
 	return &hold{parent: parent, count: 1, turn: make(chan struct{}, 1)}
 }
 
-// goroutine names the caller's. A context cannot: it is passed to work that runs side by side.
-func goroutine() string {
-	header := make([]byte, 40)
-	return string(bytes.Fields(header[:runtime.Stack(header, false)])[1])
-}
-
 func newLease(c *claim, reply granted) *Lease {
 	l := &Lease{
 		Fences: map[string]int64{}, Attempt: reply.Attempt, Token: c.token, claim: c, root: newHold(nil),
-		open: map[*hold]context.CancelFunc{}, running: map[string]*hold{},
+		open: map[*hold]context.CancelFunc{},
 	}
 	if reply.Leases == nil {
 		reply.Leases, c.names = []granted{reply}, []string{reply.Name}
@@ -98,13 +88,11 @@ func (l *Lease) SetNote(note string) {
 }
 
 // Enter runs more work under this lease, from any goroutine. The lease then lasts until that has
-// returned too. Calls side by side take turns.
+// returned too. Calls side by side take turns. To nest them, pass on the context that work is given.
 func (l *Lease) Enter(ctx context.Context, work Work) error {
 	parent, _ := ctx.Value(l).(*hold)
 	l.change(func() {
-		if own := l.running[goroutine()]; own != nil {
-			parent = own
-		} else if parent == nil {
+		if parent == nil {
 			parent = l.root
 		}
 		for parent != nil && parent.count == 0 {
@@ -128,28 +116,18 @@ func (l *Lease) Enter(ctx context.Context, work Work) error {
 	}
 }
 
-func (l *Lease) isCallers() (isInside bool) {
-	l.change(func() { isInside = l.running[goroutine()] != nil })
-	return isInside
-}
-
 func (l *Lease) run(ctx context.Context, h *hold, work Work) (err error) {
 	ctx, cancel := context.WithCancel(context.WithValue(ctx, l, h))
 	for name := range l.Fences {
 		ctx = context.WithValue(ctx, holding{l.claim.client, name}, l)
 	}
-	var outer *hold
-	own := goroutine()
-	l.change(func() { outer, l.running[own], l.open[h] = l.running[own], h, cancel })
+	l.change(func() { l.open[h] = cancel })
 	err = errors.New("panic")
 	defer func() {
 		if loss := l.Err(); loss != nil {
 			err = loss
 		}
 		l.change(func() {
-			if l.running[own] = outer; outer == nil {
-				delete(l.running, own)
-			}
 			if h == l.root {
 				l.failure = err
 			}

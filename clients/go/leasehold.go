@@ -20,6 +20,9 @@ import (
 // Forever is a Wait that only the context ends.
 const Forever = 100 * 365 * 24 * time.Hour
 
+// NoWait is a Wait that gives up at once. It is for Once, where the zero value stands by.
+const NoWait time.Duration = -1
+
 // Settings that are empty come from LEASEHOLD_URL, LEASEHOLD_API_KEY or
 // LEASEHOLD_API_KEY_FILE, and LEASEHOLD_CA.
 type Settings struct {
@@ -45,6 +48,8 @@ type Options struct {
 	Shared bool
 	Limit  int
 	Note   string
+	// MinHold keeps the lock taken until so long after the grant, if the work succeeds.
+	MinHold time.Duration
 
 	Once                      string
 	Attempts                  int
@@ -132,24 +137,14 @@ func New(settings ...Settings) (*Client, error) {
 // Close closes the connections that are idle.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
-// enclosing finds a lease in ctx on one of these locks.
-func (c *Client) enclosing(ctx context.Context, names []string) *Lease {
+// isUnderALease tells whether ctx carries a lease on one of these locks.
+func (c *Client) isUnderALease(ctx context.Context, names []string) bool {
 	for _, name := range names {
-		if lease, ok := ctx.Value(holding{c, name}).(*Lease); ok && (lease.isCallers() || lease.Err() == nil) {
-			return lease
+		if lease, ok := ctx.Value(holding{c, name}).(*Lease); ok && lease.Err() == nil {
+			return true
 		}
 	}
-	return nil
-}
-
-func (l *Lease) covers(names []string, asked Options) bool {
-	for _, name := range names {
-		if _, ok := l.Fences[name]; !ok {
-			return false
-		}
-	}
-	own := l.claim.options
-	return (!own.isShared() || asked.isShared()) && (asked.Once == "" || asked.Once == own.Once)
+	return false
 }
 
 func (o Options) isShared() bool { return o.Shared || o.Limit > 0 }
@@ -166,21 +161,15 @@ func distinct(lists ...[]string) (names []string) {
 	return names
 }
 
-// Lock holds the lock while work runs, and renews it. A call with work's context, on work's own
-// goroutine, enters it again. Any other goroutine is a stranger, unless it uses Lease.Enter.
+// Lock holds the lock while work runs, and renews it. To take it again, use Lease.Enter.
 // It returns ErrHeld if the wait runs out, ErrLost after a loss, and otherwise work's own error.
 func (c *Client) Lock(ctx context.Context, name string, options Options, work Work) error {
 	if len(options.Also) > 0 && len(options.Or) > 0 {
 		return errors.New("leasehold: give Also or Or, not both")
 	}
 	names, advice := distinct([]string{name}, options.Also, options.Or), ""
-	if outer := c.enclosing(ctx, names); outer != nil && len(options.Or) == 0 {
-		if outer.isCallers() && outer.covers(names, options) {
-			return outer.Enter(ctx, work)
-		} else if outer.isCallers() {
-			return fmt.Errorf("leasehold: this would wait for the caller's own lease on %s", outer.Name)
-		}
-		// If the work that holds the lock waits for this goroutine, a wait with no end would never end.
+	if c.isUnderALease(ctx, names) && len(options.Or) == 0 {
+		// If the work that holds the lock waits for this call, a wait with no end would never end.
 		if advice = ". To run under the lease in this context, use Lease.Enter"; options.Wait >= Forever && !options.isShared() {
 			options.Wait = 0
 		}
@@ -200,9 +189,9 @@ func (c *Client) Lock(ctx context.Context, name string, options Options, work Wo
 	return err
 }
 
-// Once runs one occasion of a job. With no Wait it stands by for ever, to take the run over. An
-// error or a panic fails the run. It returns false and no error if the occasion is done or
-// cancelled, or the job is paused.
+// Once runs one occasion of a job. With a Wait of zero it stands by for ever, to take the run over,
+// and with NoWait it returns ErrHeld. An error or a panic fails the run. It returns false and no
+// error if the occasion is done or cancelled, or the job is paused.
 func (c *Client) Once(ctx context.Context, name, id string, options Options, work Work) (ran bool, err error) {
 	if options.Once = id; id == "" {
 		return false, errors.New("leasehold: the once ID is empty")

@@ -38,11 +38,11 @@ func (c *Client) send(ctx context.Context, name, path string, body fields, timeo
 	if problem := new(Problem); errors.As(err, &problem) {
 		problem.Name = first(problem.Name, name)
 	} else if err != nil {
-		// Whatever has silenced this connection has probably silenced the idle ones.
-		c.http.CloseIdleConnections()
 		err = fmt.Errorf("%w: %s: %v", ErrUnavailable, name, err)
 	}
 	if errors.Is(err, ErrUnavailable) {
+		// The idle connections may be silent too, or lead to an address that the name has left.
+		c.http.CloseIdleConnections()
 		c.current.Store((at + 1) % int32(len(c.urls)))
 	}
 	return err

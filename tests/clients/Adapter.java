@@ -180,12 +180,9 @@ public final class Adapter {
     }
     try (Lease outer = LOCKS.lock(action.equals("limit") ? options.limit(2) : options, names)) {
       if (action.equals("nest")) {
-        try (Lease inner = LOCKS.lock(names[0])) {
-          System.out.println(inner.fence() == outer.fence() ? "same" : "different");
-        }
-        Thread other = new Thread(() -> stranger(names));
-        other.start();
-        other.join();
+        outer.enter(
+            inner -> System.out.println(inner.fence() == outer.fence() ? "same" : "different"));
+        stranger(names);
       }
       work(outer);
     }

@@ -58,7 +58,7 @@ func parallel(ctx context.Context, locks *leasehold.Client, name string, options
 	times(4, func() { _ = locks.Lock(ctx, name, options, count) })
 	defer func() { fmt.Println("most", most.Load(), "ran", ran.Load()) }()
 	return locks.Lock(ctx, name, options, func(ctx context.Context, lease *leasehold.Lease) error {
-		nested := func(ctx context.Context, _ *leasehold.Lease) error { return locks.Lock(ctx, name, options, count) }
+		nested := func(ctx context.Context, _ *leasehold.Lease) error { return lease.Enter(ctx, count) }
 		times(4, func() { _ = lease.Enter(ctx, nested) })
 		inside.Add(1)
 		times(2, func() { _ = locks.Lock(ctx, name, leasehold.Options{Wait: leasehold.Forever}, count) })
@@ -120,11 +120,11 @@ func act(locks *leasehold.Client, action string, names []string, options leaseho
 		return err
 	case "nest":
 		return locks.Lock(ctx, names[0], options, func(inside context.Context, outer *leasehold.Lease) error {
-			_ = locks.Lock(inside, names[0], leasehold.Options{}, func(_ context.Context, inner *leasehold.Lease) error {
+			_ = outer.Enter(inside, func(_ context.Context, inner *leasehold.Lease) error {
 				fmt.Println(map[bool]string{true: "same", false: "different"}[inner.Fence == outer.Fence])
 				return nil
 			})
-			fmt.Println("stranger", describe(locks.Lock(ctx, names[0], leasehold.Options{}, work))[6:])
+			fmt.Println("stranger", describe(locks.Lock(inside, names[0], leasehold.Options{}, work))[6:])
 			return work(inside, outer)
 		})
 	case "parallel":

@@ -59,7 +59,7 @@ def stranger():
 
 def nest():
     with locks.lock(*names, **terms) as outer, ThreadPoolExecutor() as pool:
-        with locks.lock(names[0]) as inner:
+        with outer.enter() as inner:
             print("same" if inner.fence == outer.fence else "different")
         print("stranger", pool.submit(stranger).result())
         work(outer)
@@ -86,10 +86,10 @@ def parallel():
 
 def outlast():
     def inner():
-        with locks.lock(*names):
+        with lease.enter():
             yield
 
-    with locks.lock(*names, **terms):
+    with locks.lock(*names, **terms) as lease:
         next(suspended := inner())
     print("held", str(locks.status(names[0]).held).lower())
     next(suspended, None)

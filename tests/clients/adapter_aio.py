@@ -66,7 +66,7 @@ async def count(**own):
 
 async def nest():
     async with locks.lock(*names, **terms) as outer:
-        async with locks.lock(names[0]) as inner:
+        async with outer.enter() as inner:
             print("same" if inner.fence == outer.fence else "different")
         print("stranger", "entered" if await asyncio.create_task(count()) else "Held")
         await work(outer)
@@ -82,10 +82,10 @@ async def parallel():
 
 async def outlast():
     async def inner():
-        async with locks.lock(*names):
+        async with lease.enter():
             yield
 
-    async with locks.lock(*names, **terms):
+    async with locks.lock(*names, **terms) as lease:
         await anext(suspended := inner())
     print("held", str((await locks.status(names[0])).held).lower())
     await anext(suspended, None)

@@ -41,7 +41,7 @@ async def mixed():
 
 @app.get("/asyncio")
 async def nested(outer: Annotated[leasehold.Lease, Depends(held_from_the_loop)]):
-    async with async_locks.lock("account") as inner:
+    async with outer.enter() as inner:
         assert inner is outer
         return await asyncio.to_thread(count)
 

@@ -1,11 +1,16 @@
+import os
 import threading
 import weakref
+from typing import TYPE_CHECKING
 
 from . import _background
 from ._claim import Claim
-from ._flow import Flow
-from ._renewer import Renewer
-from ._terms import Request, as_note
+from ._engine import Engine
+from ._stay import Stay, above
+from ._terms import as_note
+
+if TYPE_CHECKING:
+    from ._block import Block
 
 
 class Lease:
@@ -13,7 +18,7 @@ class Lease:
 
     _abandon: "weakref.finalize[..., Lease]"
 
-    def __init__(self, claim: Claim, renewer: Renewer) -> None:
+    def __init__(self, claim: Claim, engine: Engine) -> None:
         self.names = claim.names
         self.once = claim.request.once
         self.token = claim.token
@@ -22,9 +27,8 @@ class Lease:
         self.attempt = claim.attempt
         #: Set once the lease can no longer be counted on. Stop the work then.
         self.lost: threading.Event = claim.lost
-        self._claim, self._renewer = claim, renewer
-        #: The blocks that are inside, outermost first.
-        self._flows: list[Flow] = []
+        self._claim, self._engine = claim, engine
+        self._root = Stay(self.token, self.names)
         self._changing = threading.Lock()
         #: Why the outermost block failed, if it did.
         self._failure: str | None = None
@@ -47,29 +51,31 @@ class Lease:
     @note.setter
     def note(self, text: str | None) -> None:
         self._claim.note, self._claim.is_note_changed = as_note(text or "") or None, True
-        _background.loop().call_soon_threadsafe(self._renewer.hurry, self._claim)
+        _background.loop().call_soon_threadsafe(self._engine.renewer.hurry, self._claim)
 
     def check(self) -> None:
         """Raises `Lost` if the lease can no longer be counted on."""
         if self.lost.is_set():
             raise self._claim.loss()
 
-    def _enter_again(self, request: Request, flow: Flow) -> bool:
-        """Only the innermost block may be entered again, so that two below one take turns."""
-        with self._changing:
-            if not (self._flows and self._flows[-1].encloses(flow)):
-                return False
-            is_weaker = self._claim.request.is_shared and not request.is_shared
-            is_wider = not set(request.names) <= set(self.names)
-            if is_weaker or is_wider or request.once not in (None, self.once):
-                raise ValueError(f"this would wait for the caller's own lease on {self.names}")
-            self.check()
-            self._flows.append(flow)
-            return True
+    def enter(self) -> "Block":
+        """More work under this lease, for `with` or `async with` on any thread or task.
 
-    def _leave(self, flow: Flow) -> bool:
+        The lease then lasts until that block has ended too. Blocks side by side take turns.
+        """
+        from ._block import Entry
+
+        return Entry(self)
+
+    def _open(self) -> Stay:
+        self.check()
+        with self._changing:
+            if self._engine.process != os.getpid() or not self._root.count:
+                raise self._claim.loss()
+            parent = next((stay for stay in above() if stay.token == self.token), self._root)
+            return Stay(self.token, self.names, parent)
+
+    def _leave(self, stay: Stay) -> bool:
         """True for the last one out."""
         with self._changing:
-            self._flows.remove(flow)
-            flow.end()
-            return not self._flows
+            return stay.leave()

@@ -20,6 +20,7 @@ from yarl import URL
 
 from ._background import now
 from ._errors import LeaseholdError, Unavailable, of_problem
+from ._names import Names
 from ._status import Status, holders_in
 
 Json = dict[str, Any]
@@ -76,9 +77,9 @@ class Servers:
     def __init__(self, settings: Settings) -> None:
         self.count = len(settings.urls)
         self._settings = settings
-        self._current = 0
+        self._current, self._closes = 0, False
         self._turns = asyncio.Semaphore(_AT_ONCE)
-        self._open: tuple[aiohttp.ClientSession, aiohttp.TCPConnector] | None = None
+        self._open: tuple[aiohttp.ClientSession, Names] | None = None
 
     async def close(self) -> None:
         opened, self._open = self._open, None
@@ -100,14 +101,19 @@ class Servers:
     async def send(self, name: str, path: str, fields: Json | None, timeout: float) -> Json:
         """One try, about this lock. If it goes unanswered, the next goes to the next server."""
         if not self._open:
-            # A name is looked up again only after a failure, so slow DNS delays no renewal.
+            names = Names()
             connector = aiohttp.TCPConnector(
-                ssl=self._settings.tls, limit=0, keepalive_timeout=20, ttl_dns_cache=None
+                ssl=self._settings.tls,
+                limit=0,
+                keepalive_timeout=20,
+                resolver=names,
+                use_dns_cache=False,
             )
-            self._open = aiohttp.ClientSession(connector=connector), connector
-        (session, connector), at = self._open, self._current
+            self._open = aiohttp.ClientSession(connector=connector), names
+        (session, names), at = self._open, self._current
         url, given = self._settings.urls[at], (fields or {}).items()
         body = json.dumps({field: value for field, value in given if value is not None})
+        closing = {"Connection": "close"} if self._closes else {}
         try:
             async with (
                 asyncio.timeout(timeout),
@@ -115,7 +121,7 @@ class Servers:
                     "POST" if fields else "GET",
                     URL(url + path, encoded=True),
                     data=body if fields else None,
-                    headers=self._settings.headers(),
+                    headers=self._settings.headers() | closing,
                     proxy=self._settings.proxies[at],
                     allow_redirects=False,
                 ) as response,
@@ -127,14 +133,15 @@ class Servers:
             with suppress(ValueError, KeyError, TypeError, AttributeError):
                 reply: Json = {**json.loads(content)}
                 if response.status == 200:
+                    self._closes = False
                     return reply
                 error = of_problem(response.status, reply, name)
         except (aiohttp.ClientError, OSError) as failure:
-            if isinstance(failure, aiohttp.ClientConnectorError | TimeoutError):
-                connector.clear_dns_cache()
             error = Unavailable(f"{name}: {url}: {str(failure) or 'no reply in time'}", name=name)
         if isinstance(error, Unavailable):
-            self._current = (at + 1) % self.count
+            # Its name may have moved, so no connection is used twice until a server has answered.
+            self._current, self._closes = (at + 1) % self.count, True
+            names.doubt()
         raise error
 
     async def back_off(self, error: Unavailable, failures: int, until: float) -> None:

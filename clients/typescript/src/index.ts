@@ -2,7 +2,7 @@ import { hostname } from "node:os";
 import { Claim, type Options } from "./claim";
 import { AlreadyDone, Held, type Holder, Paused } from "./errors";
 import { Lease, startedUnder, type Work } from "./lease";
-import { tellRenewer } from "./renewals";
+import { startRenewer } from "./renewals";
 import { lockPath, now, PERSISTENCE_MS, POLL_MS, REPLY_TIMEOUT_MS, routeOf, Servers, type Settings } from "./servers";
 
 export * from "./errors";
@@ -89,7 +89,7 @@ export class Leasehold {
     const waitMs = options.waitMs ?? (options.once ? Number.POSITIVE_INFINITY : 0);
     // If the work that holds the lock awaits this call, a wait with no end would never end.
     const mayDeadlock = isInside && !isAny && !options.shared && !options.limit;
-    tellRenewer();
+    await startRenewer();
     try {
       await claim.acquire(this.owner, mayDeadlock && waitMs === Number.POSITIVE_INFINITY ? 0 : waitMs);
     } catch (error) {

@@ -1,33 +1,36 @@
 // The application's end of the renewer's thread.
 
-import { existsSync } from "node:fs";
-import { MessageChannel, type MessagePort, Worker } from "node:worker_threads";
-import { type Order, Renewer, THREAD_DATA } from "./renewer";
+import { once } from "node:events";
+import { Worker } from "node:worker_threads";
+import { LeaseholdError } from "./errors";
+import { WORKER } from "./generated/worker";
+import type { Order } from "./renewer";
 
-/** By token. */
+/** @internal By token. */
 export const onLoss = new Map<string, () => void>();
-let port: MessagePort | undefined;
+let worker: Worker | undefined;
+let started: Promise<void> | undefined;
 
-/** A bundle has no file to start a thread from. There the renewer shares the event loop. */
-function start(): MessagePort {
-  const file = typeof __dirname === "string" ? `${__dirname}/renewer.js` : "";
-  if (existsSync(file) && existsSync(`${__dirname}/renewals.js`)) {
-    // If it dies, its leases are lost at their deadlines, and the next gets another.
-    return new Worker(file, { workerData: THREAD_DATA, execArgv: [] }).on("error", () => {
-      port = undefined;
-    });
-  }
-  const { port1, port2 } = new MessageChannel();
-  new Renewer(port2);
-  port2.unref();
-  return port1;
+async function start(): Promise<void> {
+  const thread = new Worker(WORKER, { eval: true, execArgv: [] });
+  await once(thread, "message");
+  // If it dies, its leases are lost at their deadlines, and the next gets another.
+  worker = thread.on("message", (token: string) => onLoss.get(token)?.()).on("error", () => {
+    [worker, started] = [undefined, undefined];
+  });
+  worker.unref();
 }
 
-/** Without an order it only starts the thread, which takes a moment. */
-export function tellRenewer(order?: Order): void {
-  if (!port) {
-    port = start().on("message", (token: string) => onLoss.get(token)?.());
-    port.unref();
-  }
-  if (order) port.postMessage(order);
+/** @internal No lock is asked for until its lease can be kept. */
+export function startRenewer(): Promise<void> {
+  started ??= start().catch((why) => {
+    started = undefined;
+    throw new LeaseholdError(`a lease cannot be kept here, because no worker thread starts to renew it: ${why}`);
+  });
+  return started;
+}
+
+/** @internal */
+export function tellRenewer(order: Order): void {
+  worker?.postMessage(order);
 }

@@ -1,15 +1,14 @@
 // Renews all of a process's leases, a hundred to a request. It runs on a thread of its own, so that
 // work which blocks the event loop keeps its lease.
 
-import type { Address } from "node:dns";
-import { type MessagePort, parentPort, workerData } from "node:worker_threads";
+import type { LookupAddress } from "node:dns";
+import type { MessagePort } from "node:worker_threads";
 import type { Problem } from "./errors";
 import { addresses, now, REPLY_TIMEOUT_MS, type Route, Servers } from "./servers";
 
 /** A server closes a connection after a request of over 8 KiB. */
 const [MOST_LEASES, MOST_BYTES] = [100, 7000];
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
-export const THREAD_DATA = "leasehold";
 
 /** Both threads see it. It is 0 once the lease is lost. */
 export class Deadline {
@@ -31,7 +30,7 @@ export class Deadline {
 
 export interface Granted {
   route: Route;
-  addresses: Map<string, Address[]>;
+  addresses: Map<string, LookupAddress[]>;
   names: string[];
   cell: BigInt64Array;
   ttlMs: number;
@@ -115,7 +114,6 @@ export class Renewer {
     clearTimeout(this.timer);
     this.next = time;
     this.timer = setTimeout(() => this.look(), Math.min(Math.max(time - now(), 5), LONGEST_TIMER_MS));
-    (this.timer as unknown as { unref(): void }).unref();
   }
 
   private look(): void {
@@ -175,5 +173,3 @@ export class Renewer {
     this.lookBy(lease.due);
   }
 }
-
-if (parentPort && workerData === THREAD_DATA) new Renewer(parentPort);

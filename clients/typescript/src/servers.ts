@@ -1,7 +1,8 @@
-import { type Address, lookup } from "node:dns";
+import { type LookupAddress, lookup } from "node:dns";
 import { readFileSync } from "node:fs";
 import * as http from "node:http";
 import * as https from "node:https";
+import type { LookupFunction } from "node:net";
 import { json } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as errors from "./errors";
@@ -57,14 +58,14 @@ export function routeOf(settings: Settings): Route {
 }
 
 /** @internal The last answer for each host name. */
-export const addresses = new Map<string, Address[]>();
-const lookups = new Map<string, Promise<Address[]>>();
+export const addresses = new Map<string, LookupAddress[]>();
+const lookups = new Map<string, Promise<LookupAddress[]>>();
 
 /** Look-ups queue in a pool that the application can fill, so only the first is waited for. */
-const lookUpAhead: http.Lookup = (host, { all }, answer) => {
+const lookUpAhead: LookupFunction = (host, { all }, answer) => {
   const asked =
     lookups.get(host) ??
-    new Promise<Address[]>((resolve, reject) =>
+    new Promise<LookupAddress[]>((resolve, reject) =>
       lookup(host, { all: true }, (error, found) => {
         lookups.delete(host);
         if (error) return reject(error);
@@ -74,7 +75,7 @@ const lookUpAhead: http.Lookup = (host, { all }, answer) => {
     );
   lookups.set(host, asked);
   asked.catch(() => {});
-  Promise.resolve(addresses.get(host) ?? asked).then((found) => (all ? answer(null, found) : answer(null, found[0].address, found[0].family)), answer);
+  Promise.resolve(addresses.get(host) ?? asked).then((found) => (all ? answer(null, found) : answer(null, found[0].address, found[0].family)), (error) => answer(error, []));
 };
 
 function refusal(name: string, status: number, problem: errors.Problem): errors.LeaseholdError {
@@ -112,13 +113,15 @@ export class Servers {
     } catch (failure) {
       cancel?.throwIfAborted();
       error = new errors.Unavailable(`${name}: ${urls[at]}: ${stop.signal.aborted ? "no reply in time" : failure}`, undefined, name);
-      // Whatever has silenced this connection has probably silenced the idle ones.
-      for (const socket of [this.plain, this.secure].flatMap((agent) => Object.values(agent.freeSockets).flat())) socket.destroy();
     } finally {
       clearTimeout(timer);
       cancel?.removeEventListener("abort", abort);
     }
-    if (error instanceof errors.Unavailable) this.current = (at + 1) % urls.length;
+    if (error instanceof errors.Unavailable) {
+      this.current = (at + 1) % urls.length;
+      // The idle connections may be silent too, or lead to an address that the name has left.
+      for (const socket of [this.plain, this.secure].flatMap((agent) => Object.values(agent.freeSockets).flat())) socket?.destroy();
+    }
     throw error;
   }
 
@@ -145,7 +148,7 @@ export class Servers {
     const options = { method: fields ? "POST" : "GET", headers: this.headers(), agent, signal };
     return new Promise((resolve, reject) => {
       protocol
-        .request(url, options, (response) => json(response).then((body) => resolve([response.statusCode, body]), reject))
+        .request(url, options, (response) => json(response).then((body) => resolve([response.statusCode ?? 0, body]), reject))
         .on("error", reject)
         .end(fields && JSON.stringify(fields));
     });

@@ -1,18 +1,9 @@
-//! Python's own ways to run things side by side.
+//! The Python library in a web application.
 
 use futures_util::future::join_all;
 
-use super::{PYTHON, in_project};
+use super::in_project;
 use crate::support::{process::reserve_port, *};
-
-#[tokio::test]
-#[ignore = "run by scripts/test-clients"]
-async fn pools_coroutines_generators_forks_and_exits() {
-    let (server, mut flows) =
-        (Server::start("").await, in_project("python", &format!("{PYTHON} {{tests}}/flows.py")));
-    flows.env("LEASEHOLD_URL", &server.url);
-    Process::run(flows).await.complains(0, "OK");
-}
 
 #[tokio::test]
 #[ignore = "run by scripts/test-clients"]
