@@ -108,6 +108,7 @@ pub struct Process {
     /// Random, as twelve hex digits.
     pub id: String,
     pub has_crashed: bool,
+    pub grace: Duration,
     /// On the embedded store: when the short leases from before a crash have ended.
     pub forgotten_until: Option<Instant>,
     pub monotonic: Monotonic,
@@ -375,7 +376,7 @@ impl Bucket {
         self.clock.note_agreed(beat.agreed);
         self.saw(beat.fence);
         self.fresh_until = trip.sent + FRESH;
-        self.journal.drop_expired(beat.agreed);
+        self.journal.drop_expired(beat.agreed, ms(self.process.grace + 2 * FRESH) as u64);
         self.replica.hear_of_end(Cursor { position: beat.position, tag: beat.tag });
         if self.pause().is_none_or(|pause| pause.told.witnessed) {
             (self.membership.names_at, self.membership.heard_at) = (beat.fence, beat.agreed);

@@ -89,7 +89,8 @@ impl Clock {
     /// plainly the same clock, whatever had so long left at the last agreed time has that long left
     /// now. Returns how far its end moves.
     pub fn enter_epoch(&mut self, reading: Reading) -> i64 {
-        let is_same = self.is_unbroken || self.kept.agreed == 0 || !Rule::ShiftRestoredEnds.holds();
+        let has_gone_on = self.is_unbroken && reading.time >= self.kept.agreed;
+        let is_same = has_gone_on || self.kept.agreed == 0 || !Rule::ShiftRestoredEnds.holds();
         let by = if is_same { 0 } else { reading.time as i64 - self.kept.agreed as i64 };
         self.kept.shift += by;
         by

@@ -81,8 +81,10 @@ impl Journal {
         }
     }
 
-    pub fn drop_expired(&mut self, now: u64) {
-        while self.own_endings.pop_front_if(|ending| ending.ends() <= now).is_some() {}
+    /// A member that has been `away` so long gives a lease the time that it had left, so the lease's
+    /// ending must outlast it by as much.
+    pub fn drop_expired(&mut self, now: u64, away: u64) {
+        while self.own_endings.pop_front_if(|ending| ending.ends() + away <= now).is_some() {}
         if self.soonest_end <= now {
             self.leases.retain(|lease| lease.0.ends() > now);
             self.soonest_end =

@@ -153,7 +153,7 @@ impl Recovery {
                 Instant::now() + short_for.max(Duration::from_micros(FENCE_STEP))
             });
         let (id, monotonic) = (batcher.sender.id.clone(), options.monotonic.clone());
-        let process = Process { id, has_crashed, forgotten_until, monotonic };
+        let process = Process { id, has_crashed, grace: options.grace, forgotten_until, monotonic };
         let slot = |saved| {
             let state = Mutex::new(Bucket::new(saved, process.clone()));
             let (news, nudge, changed, copied, is_behind, confirmed, is_wanted, has_left) =

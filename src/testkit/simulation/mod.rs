@@ -165,6 +165,15 @@ fn a_seed_replays_exactly() {
     assert_eq!(story(), story());
 }
 
+/// In the first two, Redis's clock steps back as it is wiped. In the third, a server is suspended
+/// while a short lease of its own is released elsewhere.
+#[test]
+fn seeds_that_once_broke_a_promise_hold() {
+    for seed in [102_029, 108_039, 111_006] {
+        assert_eq!(checks::broken(&simulate(seed, EVERYTHING)), [], "seed {seed}");
+    }
+}
+
 /// `scripts/simulate` runs it for long.
 #[test]
 fn every_promise_holds() {

@@ -37,6 +37,8 @@ impl Site {
         for server in &self.servers {
             ready(server).await;
         }
+        // Otherwise the next fault could take the only disk that is in sync.
+        self.servers[0].sees_in_sync(self.servers.len()).await;
     }
 
     /// Replaces a server by one with an empty disk, and returns when that is ready.

@@ -56,6 +56,18 @@ async fn a_step_back_lengthens_no_lease_and_lowers_no_fence() {
 }
 
 #[tokio::test]
+async fn a_step_back_together_with_a_wipe_lengthens_no_lease() {
+    let redis = Redis::with_own_clock().await;
+    let [server] = servers(&redis.url(), "--recovery-grace 2s").await;
+    server.take("job", json!({"ttl_ms": 5_000})).await;
+    server.process.signal(nix::sys::signal::Signal::SIGSTOP);
+    redis.clock().step(-HOUR_MS);
+    redis.tell("FLUSHALL");
+    server.process.signal(nix::sys::signal::Signal::SIGCONT);
+    answered(async || server.acquire("job", json!({"wait_ms": 30_000})).await).await.ok();
+}
+
+#[tokio::test]
 async fn a_step_back_lengthens_no_pause() {
     let redis = Redis::with_own_clock().await;
     let [survivor, mut doomed] = servers(&redis.url(), "--recovery-grace 5s").await;
