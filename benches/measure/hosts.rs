@@ -2,8 +2,11 @@
 
 use std::fs;
 
+use futures_util::future::join_all;
+use nix::unistd::Pid;
+
 use crate::{
-    stack::{Stack, cpu_micros, resident_bytes},
+    stack::{Stack, cpu_micros, cpu_micros_of, resident_bytes, resident_bytes_of},
     support::*,
 };
 
@@ -46,6 +49,51 @@ pub async fn cron() {
     delays.sort_by(f64::total_cmp);
     let (median, p99) = (delays[49], delays[98]);
     println!("Of 100 jobs on three hosts, half start in {median:.2} s, and 99 in {p99:.2} s");
+}
+
+fn is_running(id: &str) -> bool {
+    fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+/// 1,000 commands that sleep and ignore TERM, on one host that is then cut off.
+pub async fn busy() {
+    const JOBS: usize = 1_000;
+    let (Stack { server, .. }, folder) = (&Stack::start("").await, tempfile::tempdir().unwrap());
+    let (file, started) = (folder.path().join("crontab"), folder.path().join("started"));
+    let command =
+        format!("trap '' TERM; echo $LEASEHOLD_NAME $$ >> {}; exec sleep 600", started.display());
+    let line = |n| format!("# leasehold: name=job-{n} catch-up=400d\n@yearly {command}\n");
+    fs::write(&file, (0..JOBS).map(line).collect::<String>()).unwrap();
+    let proxy = Proxy::to(&server.address).await;
+    let host = Process::start(leasehold(&format!(
+        "cron --tz UTC --url {} {}",
+        proxy.url(),
+        file.display()
+    )));
+    let lines = || fs::read_to_string(&started).unwrap_or_default();
+    eventually("all have started", async || lines().lines().count() == JOBS).await;
+
+    let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", host.id())).unwrap();
+    let is_watchdog =
+        |id: &&str| fs::read_to_string(format!("/proc/{id}/comm")).unwrap() == "lease-watchdog\n";
+    let watchdog = children.split_whitespace().find(is_watchdog).unwrap();
+    let own = [host.id(), Pid::from_raw(watchdog.parse().unwrap())];
+    let before: f64 = own.map(cpu_micros_of).iter().sum();
+    pause(15_000).await;
+    let share = (own.map(cpu_micros_of).iter().sum::<f64>() - before) / 150_000.0;
+    let megabytes = own.map(resident_bytes_of).iter().sum::<f64>() / 1e6;
+    println!(
+        "With 1,000 sleeping jobs, cron and its watchdog use {share:.1}% of a core and {megabytes:.0} MB"
+    );
+
+    proxy.silence();
+    let outlives = async |line: &str| {
+        let (name, id) = line.split_once(' ').unwrap();
+        server.take(name, json!({"wait_ms": 50_000})).await;
+        is_running(id)
+    };
+    let late = join_all(lines().lines().map(outlives)).await.into_iter().filter(|late| *late);
+    println!("When it is cut off, {} still run as a rival gets their lock", late.count());
 }
 
 pub async fn libraries() {

@@ -24,12 +24,13 @@ mod stress;
 mod support;
 mod zookeeper;
 
-const PARTS: [&str; 18] = [
+const PARTS: [&str; 19] = [
     "compare",
     "floor",
     "cluster",
     "gates",
     "cron",
+    "busy",
     "libraries",
     "replicated",
     "recovery",
@@ -75,6 +76,7 @@ async fn main() {
             "cluster" => releases::on_a_cluster().await,
             "gates" => gates::run().await,
             "cron" => hosts::cron().await,
+            "busy" => hosts::busy().await,
             "libraries" => hosts::libraries().await,
             "replicated" => replicated::run().await,
             "recovery" => recovery::run().await,

@@ -3,6 +3,7 @@
 use std::{fs, ops::Range};
 
 use futures_util::future::join_all;
+use nix::unistd::Pid;
 
 use crate::{
     clients::{Lease, Leasehold},
@@ -71,14 +72,22 @@ pub async fn rate_of(server: &Server, clients: usize) -> Run {
 }
 
 pub fn resident_bytes(process: &Process) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+    resident_bytes_of(process.id())
+}
+
+pub fn resident_bytes_of(id: Pid) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{id}/status")).unwrap();
     let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
     line.trim_end_matches("kB").trim().parse::<f64>().unwrap() * 1024.0
 }
 
-/// User and system time. Linux counts them in hundredths of a second.
 pub fn cpu_micros(process: &Process) -> f64 {
-    let stat = fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
+    cpu_micros_of(process.id())
+}
+
+/// User and system time. Linux counts them in hundredths of a second.
+pub fn cpu_micros_of(id: Pid) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{id}/stat")).unwrap();
     let ticks = stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2);
     ticks.map(|ticks| ticks.parse::<f64>().unwrap() * 10_000.0).sum()
 }

@@ -175,6 +175,7 @@ impl Claim<'_> {
             min_hold_ms: flags.min_hold.map(millis),
             note: self.terms.note.clone().or(flags.note.clone()),
             attempts: flags.occasion.attempts,
+            retry_failed: (!flags.occasion.retries_failures()).then_some(false),
             retry_delay_ms: flags.occasion.retry_delay.map(millis),
             due_ms: self.terms.due.map(|due| millis(until(due)).clamp(least_due, MAX_REMEMBER_MS)),
             ..AcquireRequest::default()

@@ -2,7 +2,6 @@ use std::{cell::RefCell, path::PathBuf};
 
 use clap::{Args, ValueEnum};
 use secrecy::SecretString;
-use serde::{Deserialize, Serialize};
 
 use super::{
     exit::{self, Exit, Result},
@@ -10,12 +9,12 @@ use super::{
 };
 use crate::client::{Client, Github, Key};
 
-#[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, ValueEnum)]
 enum Platform {
     Github,
 }
 
-#[derive(Clone, Args, Serialize, Deserialize)]
+#[derive(Args)]
 #[command(next_help_heading = "Server")]
 pub struct Connect {
     /// The server. Several, separated by commas, are tried in turn

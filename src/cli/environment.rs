@@ -1,6 +1,8 @@
 //! Compose, Helm and systemd pass a value that nobody set as an empty variable, and a file
 //! of variables may have Windows line endings.
 
+use std::path::PathBuf;
+
 /// Their defaults could reach someone else's locks, so an empty one stays, and is refused.
 const NEVER_GUESSED: [&str; 2] = ["LEASEHOLD_KEY_PREFIX", "LEASEHOLD_TOKEN"];
 /// If one of a kind is empty and none is given, `serve` names it, in place of a default that would
@@ -27,6 +29,12 @@ pub fn tidy() {
         }
     }
     EMPTIED.get_or_init(|| emptied);
+}
+
+/// Where this user's state is kept. None for a user with no home.
+pub fn state_home() -> Option<PathBuf> {
+    let given = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+    Some(given.or(std::env::home_dir().map(|home| home.join(".local/state")))?.join("leasehold"))
 }
 
 /// The first of these that was set, but empty.

@@ -22,7 +22,6 @@ pub const NOT_FOUND: u8 = 127;
 pub type Result<T = ()> = std::result::Result<T, Exit>;
 
 /// Ends the command with a status, and perhaps a line on standard error.
-#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Exit {
     pub status: u8,
     pub message: Option<String>,

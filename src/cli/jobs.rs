@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     domain::{JobState, Name},
-    wire::{Job, JobList, ListQuery, Run},
+    wire::{Job, JobList, Run},
 };
 
 /// List the jobs: how each last ran, and when it is next due
@@ -34,17 +34,8 @@ pub struct Jobs {
 
 impl Jobs {
     pub async fn execute(self) -> Result {
-        let (client, mut jobs) = (self.connect.client()?, Vec::new());
-        let mut query =
-            ListQuery { prefix: self.prefix.or(self.prefix_flag), limit: Some(500), cursor: None };
-        loop {
-            let page = client.jobs(&query, self.state).await?;
-            jobs.extend(page.jobs);
-            query.cursor = page.next_cursor;
-            if query.cursor.is_none() {
-                break;
-            }
-        }
+        let (client, prefix) = (self.connect.client()?, self.prefix.or(self.prefix_flag));
+        let jobs = client.all_jobs(prefix, self.state).await?;
         match self.json {
             true => output::json(&JobList { jobs, next_cursor: None }),
             false => output::table(

@@ -87,19 +87,13 @@ enum Command {
 /// Call it from `main` and nothing else: `leasehold run` starts the same executable again.
 pub fn main() -> ExitCode {
     // Not a subcommand, so that help and completions do not offer it.
-    let words: Vec<_> =
-        std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-    if let [program, run, mark] = &words[..]
-        && program == crate::runner::WATCHDOG_NAME
-        && let Ok(run) = run.parse()
-    {
-        return crate::runner::watch(run, mark).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    if std::env::args_os().eq([crate::runner::WATCHDOG_NAME]) {
+        return crate::runner::watch().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     environment::tidy();
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let is_guard = words.first().is_some_and(|program| program == cron::GUARD_NAME);
-    match if is_guard { block_on(cron::guard()) } else { dispatch(Cli::parse()) } {
+    match dispatch(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(Exit { status, message }) => {
             message.inspect(|message| output::warn(message));

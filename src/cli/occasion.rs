@@ -48,10 +48,11 @@ pub struct OccasionFlags {
     #[arg(long, value_name = "D", value_parser = duration, help_heading = "Run once")]
     remember: Option<Duration>,
     /// Run the latest occasion of --schedule if it is not done and no older than this. Default: 1d;
-    /// with --repeat 1h, and only for a job that was known before it
+    /// with --repeat 1h, and only for a job that had this schedule before it
     #[arg(long, value_name = "D", value_parser = duration, requires = "schedule", help_heading = "Run once")]
     pub catch_up: Option<Duration>,
-    /// How often an occasion may be started, on all hosts together. 1 is at-most-once
+    /// How often an occasion may be started, on all hosts together. 1 is at-most-once. Without it,
+    /// a scheduled run that fails is not repeated, and one that is cut short is
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_ATTEMPTS), requires = "occasion", help_heading = "Run once")]
     pub attempts: Option<u64>,
     /// How long after a failed run the next may start
@@ -122,10 +123,18 @@ impl OccasionFlags {
         self.schedule.is_some() || self.once_per.is_some()
     }
 
+    /// False if a failure closes the occasion.
+    pub fn retries_failures(&self) -> bool {
+        !self.recurs() || self.once.is_some() || self.attempts.is_some()
+    }
+
     /// For a start at this moment.
     pub fn now(&self) -> Result<Terms> {
         let remember_ms = self.remember.map(millis);
         if let Some(schedule) = self.schedule()? {
+            if !schedule.expression.fires() {
+                return Err(Exit::usage("--schedule never fires, because no such day exists"));
+            }
             let meant = schedule.meant_at(Timestamp::now());
             if self.once.is_none()
                 && meant.at + OLDEST.max(self.catch_up.unwrap_or_default()) < Timestamp::now()

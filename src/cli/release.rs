@@ -19,7 +19,8 @@ pub struct Release {
     also: Vec<Name>,
     #[command(flatten)]
     token: HeldToken,
-    /// A lease with a once ID must state it. Otherwise the default is done
+    /// A lease with a once ID must state it. Otherwise the default is done, or failed if a step under
+    /// `run --reenter` has failed
     #[arg(long, value_name = "done|failed")]
     outcome: Option<Outcome>,
     /// What others see of the work. It replaces an earlier note
@@ -39,6 +40,7 @@ impl Release {
             outcome: self.outcome,
             note: self.note,
             output: None,
+            interrupted: None,
         };
         match self
             .connect

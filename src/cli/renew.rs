@@ -44,6 +44,7 @@ impl Renew {
             ttl_ms: self.ttl.map(values::millis),
             note: self.note,
             due_ms: None,
+            failed: None,
         };
         let (client, names) = (self.connect.client()?, distinct(&self.name, &self.also)?);
         if names.len() > 1 {

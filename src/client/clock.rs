@@ -1,19 +1,35 @@
-use std::{ops::Add, time::Duration};
+use std::{ops::Add, sync::Once, time::Duration};
 
 use nix::time::{ClockId, clock_gettime};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, timeout},
+};
 
 #[cfg(target_os = "linux")]
 const COUNTS_SUSPEND: ClockId = ClockId::CLOCK_BOOTTIME;
 #[cfg(not(target_os = "linux"))]
 const COUNTS_SUSPEND: ClockId = ClockId::CLOCK_MONOTONIC;
 
-/// Timers stand still while the host is suspended, so a long sleep looks at the clock this often.
 const GLANCE: Duration = Duration::from_millis(100);
+const SHORTEST_SUSPEND: Duration = Duration::from_millis(10);
+
+static RESUMED: Notify = Notify::const_new();
+
+/// Timers stand still while the host is suspended. One task looks out for that, for all sleepers.
+async fn wake_sleepers_after_a_suspend() {
+    let mut then = (Moment::now(), Instant::now());
+    loop {
+        sleep(GLANCE).await;
+        if then.0.elapsed() > then.1.elapsed() + SHORTEST_SUSPEND {
+            then = (Moment::now(), Instant::now());
+            RESUMED.notify_waiters();
+        }
+    }
+}
 
 /// A time on a monotonic clock that counts suspend, and that the host's processes share.
-#[derive(
-    Debug, Clone, Copy, PartialEq, PartialOrd, Eq, Ord, serde::Serialize, serde::Deserialize,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
 pub struct Moment(pub Duration);
 
 impl Moment {
@@ -40,8 +56,10 @@ impl Moment {
     }
 
     pub async fn reached(self) {
+        static WATCH: Once = Once::new();
+        WATCH.call_once(|| drop(tokio::spawn(wake_sleepers_after_a_suspend())));
         while !self.has_passed() {
-            tokio::time::sleep(self.left().min(GLANCE)).await;
+            let _ = timeout(self.left(), RESUMED.notified()).await;
         }
     }
 }

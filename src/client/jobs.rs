@@ -19,6 +19,24 @@ impl Client {
         self.persist(&Call::new(Method::GET, &["v1", "jobs"]).query(query)).await
     }
 
+    /// With every page.
+    pub async fn all_jobs(
+        &self,
+        prefix: Option<String>,
+        state: Option<JobState>,
+    ) -> Result<Vec<Job>> {
+        let (mut query, mut jobs) =
+            (ListQuery { prefix, limit: Some(500), cursor: None }, Vec::new());
+        loop {
+            let page = self.jobs(&query, state).await?;
+            jobs.extend(page.jobs);
+            query.cursor = page.next_cursor;
+            if query.cursor.is_none() {
+                return Ok(jobs);
+            }
+        }
+    }
+
     pub async fn runs(&self, name: &Name, limit: u64) -> Result<RunList> {
         let query = RunsQuery { limit: Some(limit) };
         self.persist(&Call::on_lock(Method::GET, name, &["runs"]).query(query)).await

@@ -4,7 +4,6 @@
 use std::time::Duration;
 
 use reqwest::Method;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
@@ -22,7 +21,7 @@ use crate::{
 /// Long enough to reach another server, and short because a dead client's place blocks the line.
 const KEEP_PLACE_MS: u64 = MAX_KEEP_PLACE_MS / 2;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Grant {
     /// One for each name, in byte order.
     pub leases: Vec<Lease>,
@@ -58,7 +57,7 @@ fn renewal<'a>(
 ) -> Call<'a> {
     let (call, token) = (post(names, "renew"), token.clone());
     match names {
-        [_] => call.body(RenewRequest { token, ttl_ms, note: None, due_ms }),
+        [_] => call.body(RenewRequest { token, ttl_ms, note: None, due_ms, failed: None }),
         _ => call.body(RenewAllRequest { names: names.into(), token, ttl_ms }),
     }
 }
@@ -218,6 +217,7 @@ impl Client {
             outcome: Some(Outcome::Failed),
             note: None,
             output,
+            interrupted: Some(true),
         };
         let mut call = release(names, &request);
         call.timeout = Duration::from_secs(1);

@@ -132,10 +132,24 @@ pub enum Key {
 
 pub struct Client {
     http: reqwest::Client,
+    to_github: reqwest::Client,
     urls: Vec<ServerUrl>,
     key: Key,
     /// Counts unanswered calls. Each moves on to the next server.
     misses: AtomicUsize,
+}
+
+fn builder() -> reqwest::ClientBuilder {
+    reqwest::Client::builder()
+        .user_agent(concat!("leasehold/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(Duration::from_secs(50))
+        .redirect(Policy::none())
+        .proxy(Proxy::custom(|url| proxy::for_url(url).map(|(address, _)| address)))
+}
+
+fn build(builder: reqwest::ClientBuilder) -> std::result::Result<reqwest::Client, String> {
+    builder.build().map_err(|error| format!("cannot set up HTTPS: {}", root_cause(&error)))
 }
 
 impl Client {
@@ -145,24 +159,22 @@ impl Client {
         key: Key,
         ca: Option<&[u8]>,
     ) -> std::result::Result<Self, String> {
-        let mut http = reqwest::Client::builder()
-            .user_agent(concat!("leasehold/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT)
-            .pool_idle_timeout(Duration::from_secs(50))
-            .redirect(Policy::none())
-            .proxy(Proxy::custom(|url| proxy::for_url(url).map(|(address, _)| address)));
-        if let Some(pem) = ca {
-            let roots = Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
-            http = http.tls_certs_only(roots.ok_or("--ca must be a file of PEM certificates")?);
-        } else if urls.iter().all(ServerUrl::is_plain)
-            && !matches!(&key, Key::Github(it) if it.url.scheme() == "https")
-        {
-            // A host with no roots installed can still speak plain HTTP.
-            http = http.tls_certs_only([]);
-        }
-        let http =
-            http.build().map_err(|error| format!("cannot set up HTTPS: {}", root_cause(&error)))?;
-        Ok(Self { http, urls, key, misses: AtomicUsize::new(0) })
+        let read = |pem| Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
+        let roots = ca.map(|pem| read(pem).ok_or("--ca must be a file of PEM certificates"));
+        let roots = roots.transpose()?;
+        // A host with no roots installed can still speak plain HTTP.
+        let http = match &roots {
+            None if !urls.iter().all(ServerUrl::is_plain) => build(builder())?,
+            roots => build(builder().tls_certs_only(roots.clone().unwrap_or_default()))?,
+        };
+        // `ca` is for the servers, so it must not keep GitHub's own certificate out.
+        let to_github = match &key {
+            Key::Github(github) if github.url.scheme() == "https" => {
+                build(builder().tls_certs_merge(roots.unwrap_or_default()))?
+            }
+            _ => http.clone(),
+        };
+        Ok(Self { http, to_github, urls, key, misses: AtomicUsize::new(0) })
     }
 
     pub(super) fn urls(&self) -> &[ServerUrl] {
@@ -255,7 +267,7 @@ impl Client {
         let key = match &self.key {
             Key::Given(key) => key(),
             Key::Github(github) => {
-                Some(github.token(&self.http).await.map_err(|why| unanswered(&why))?)
+                Some(github.token(&self.to_github).await.map_err(|why| unanswered(&why))?)
             }
         };
         if let Some(key) = key {

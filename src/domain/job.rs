@@ -5,7 +5,7 @@ use std::str::FromStr;
 use jiff::{Timestamp, fmt::serde::timestamp::millisecond};
 use serde::Deserialize;
 
-use super::{Attendant, Invalid, outcome::label};
+use super::{Attendant, Invalid, Scheduled, outcome::label};
 
 pub const MAX_ATTEMPTS: u64 = 1_000;
 pub const MAX_OUTPUT_BYTES: usize = 8 * 1024;
@@ -129,6 +129,7 @@ pub struct Job {
     pub due: Option<Timestamp>,
     pub pause: Option<JobPause>,
     pub hosts: Vec<Attendant>,
+    pub scheduled: Option<Scheduled>,
 }
 
 /// The end of what a run printed.

@@ -44,6 +44,7 @@ pub struct Once {
     pub id: OnceId,
     pub remember_ms: u64,
     pub attempts: Option<u64>,
+    pub retry_failed: bool,
     pub retry_delay_ms: Option<u64>,
     /// From the receipt of the request.
     pub due_ms: Option<u64>,
@@ -89,11 +90,13 @@ pub struct Renewal {
     pub note: Option<Note>,
     /// The lease's job is not overdue for so long.
     pub due_ms: Option<u64>,
+    /// A release that states no outcome is to count as failed.
+    pub failed: bool,
 }
 
 impl Renewal {
     pub fn of(token: Token) -> Self {
-        Self { token, ttl_ms: None, note: None, due_ms: None }
+        Self { token, ttl_ms: None, note: None, due_ms: None, failed: false }
     }
 }
 
@@ -103,11 +106,13 @@ pub struct Release {
     pub outcome: Option<Outcome>,
     pub note: Option<Note>,
     pub output: Option<String>,
+    /// The work was cut short, and did not fail by itself.
+    pub interrupted: bool,
 }
 
 impl Release {
     pub fn of(token: Token) -> Self {
-        Self { token, outcome: None, note: None, output: None }
+        Self { token, outcome: None, note: None, output: None, interrupted: false }
     }
 }
 

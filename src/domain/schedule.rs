@@ -17,6 +17,9 @@ const SECOND: SignedDuration = SignedDuration::from_secs(1);
 /// The rarest schedule, a 29 February of one weekday, can have a gap of 40 years.
 const LONGEST_GAP: i64 = 41 * 365 * 86_400;
 
+/// Where a schedule that never comes has its instants: the start of the year 9000.
+const NEVER: Timestamp = Timestamp::constant(221_845_392_000, 0);
+
 const FULL_NAMES: &str = "monday tuesday wednesday thursday friday saturday sunday january \
     february march april june july august september october november december";
 
@@ -32,6 +35,10 @@ pub struct Expression {
     /// Its hour or minute starts with `*`, so it runs whenever the clock shows one of its times:
     /// twice in an hour that comes twice, and not at all in one that is skipped.
     follows_the_clock: bool,
+    /// False if no such day exists.
+    fires: bool,
+    /// Each instant is this much later than the fields say. The text ends in it, as in `+90s`.
+    delay: SignedDuration,
 }
 
 impl FromStr for Expression {
@@ -40,7 +47,10 @@ impl FromStr for Expression {
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim().to_lowercase().replace("@midnight", "@daily");
         let text = FULL_NAMES.split(' ').fold(text, |text, name| text.replace(name, &name[..3]));
-        let fields: Vec<_> = text.split_whitespace().collect();
+        let mut fields: Vec<_> = text.split_whitespace().collect();
+        let seconds = |field: &str| field.strip_prefix('+')?.strip_suffix('s')?.parse().ok();
+        let delay = fields.last().copied().and_then(seconds).filter(|delay| *delay <= 86_400);
+        fields.truncate(fields.len() - usize::from(delay.is_some()));
         let [minute, hour, day, weekday] = match fields[..] {
             [minute, hour, day, _, weekday] | [_, minute, hour, day, _, weekday] => {
                 [minute, hour, day, weekday].map(|field| field.starts_with('*'))
@@ -54,15 +64,29 @@ impl FromStr for Expression {
         let text = fields.join(" ");
         let cron =
             parser.sloppy_ranges(true).build().parse(&text).map_err(|error| error.to_string())?;
-        let expression = Self { cron: cron.into(), text, follows_the_clock: minute || hour };
-        let fires = expression.first_from(datetime(2000, 1, 1, 0, 0, 0, 0)).is_some();
-        fires.then_some(expression).ok_or("it never fires, because no such day exists".into())
+        let fires = cron.find_next_occurrence(&datetime(2000, 1, 1, 0, 0, 0, 0), true).is_ok();
+        let (follows_the_clock, cron) = (minute || hour, cron.into());
+        let expression = Self { cron, text, follows_the_clock, fires, delay: SignedDuration::ZERO };
+        Ok(expression.delayed(delay.unwrap_or(0)))
     }
 }
 
 impl Expression {
     pub fn as_str(&self) -> &str {
         &self.text
+    }
+
+    pub fn fires(&self) -> bool {
+        self.fires
+    }
+
+    /// An expression that has a delay already keeps it.
+    pub fn delayed(mut self, seconds: u32) -> Self {
+        if seconds > 0 && self.delay.is_zero() {
+            self.text += &format!(" +{seconds}s");
+            self.delay = SignedDuration::from_secs(seconds.into());
+        }
+        self
     }
 
     fn first_from(&self, time: DateTime) -> Option<DateTime> {
@@ -144,8 +168,13 @@ impl Schedule {
         first.at + first.leeway()
     }
 
+    fn first_from(&self, start: Timestamp) -> Timestamp {
+        let Expression { fires, delay, .. } = self.expression;
+        if fires { self.first_match_from(start - delay) + delay } else { start.max(NEVER) }
+    }
+
     /// Searches one stretch of a constant offset after another.
-    fn first_from(&self, mut start: Timestamp) -> Timestamp {
+    fn first_match_from(&self, mut start: Timestamp) -> Timestamp {
         let (follows_the_clock, began) = (self.expression.follows_the_clock, start);
         loop {
             let offset = self.zone.to_offset(start);
@@ -215,13 +244,22 @@ mod tests {
     }
 
     #[test]
-    fn a_bad_expression_or_one_that_never_fires_is_refused() {
+    fn a_bad_expression_is_refused() {
         for bad in
-            ["", "* * * *", "61 * * * *", "0 0 30 2 *", "*/0 * * * *", "@reboot", "é * * * *"]
+            ["", "* * * *", "61 * * * *", "@daily +1x", "*/0 * * * *", "@reboot", "é * * * *"]
         {
             assert!(bad.parse::<Expression>().is_err(), "{bad}");
         }
         assert_eq!(next_three("0 0 29 2 *", "UTC", "2026-01-01T00:00Z")[0], "02-29T00:00");
+        assert!(!schedule("0 0 30 2 *", "UTC").expression.fires());
+    }
+
+    #[test]
+    fn a_delay_moves_each_instant() {
+        assert_eq!(
+            next_three("0 0 * * * +600s", "UTC", "2026-01-01T00:05Z"),
+            ["01-01T00:10", "01-02T00:10", "01-03T00:10"]
+        );
     }
 
     /// The instants of 2026, worked out from each wall-clock time by itself.

@@ -4,11 +4,17 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::tz::TimeZone;
 
+use super::{
+    shell::{slug, split_input},
+    spread::{delay, settle_tildes},
+};
 use crate::domain::Expression;
 
 pub const MAX_CRONTAB_BYTES: usize = 1_000_000;
 const MAX_LINES: usize = 10_000;
-const SLUG_BYTES: usize = 40;
+const MAX_DELAY_MINUTES: u32 = 1_440;
+/// The schedule of an `@reboot` line.
+const NEVER: &str = "0 0 30 2 *";
 
 #[derive(Debug, Default)]
 pub struct Crontab {
@@ -24,7 +30,10 @@ pub struct Entry {
     pub line: usize,
     /// Without any prefix.
     pub name: String,
+    /// The name was made from the line.
+    pub is_unnamed: bool,
     pub expression: Expression,
+    pub is_at_boot: bool,
     /// From `CRON_TZ`.
     pub zone: Option<TimeZone>,
     pub user: Option<String>,
@@ -32,8 +41,9 @@ pub struct Entry {
     pub input: Option<String>,
     /// How many of the file's variables stand above it.
     pub variables: usize,
-    /// From the comments above it, but for the name and the schedule. Each is `flag` or `flag=value`.
-    pub options: Vec<String>,
+    /// From the comments above it, but for the name and the schedule. Each is `flag` or
+    /// `flag=value`, after its comment's line.
+    pub options: Vec<(usize, String)>,
 }
 
 /// Line 0 is the file as a whole.
@@ -49,8 +59,9 @@ struct Reader {
     has_users: bool,
     crontab: Crontab,
     zone: Option<TimeZone>,
-    /// The options for the next job, with the line that they began on.
-    options: Option<(usize, Vec<String>)>,
+    delay_minutes: u32,
+    /// For the next job.
+    options: Vec<(usize, String)>,
     given_names: HashSet<String>,
     made_names: HashMap<String, usize>,
 }
@@ -72,10 +83,10 @@ impl Crontab {
         for (text, line) in text.lines().zip(1..) {
             // Files that were joined together can have a byte order mark on any line.
             let read = reader.line(line, text.trim_start_matches('\u{feff}').trim());
-            errors.extend(read.err().map(|text| Remark { line, text }));
+            errors.extend(read.err());
         }
         let text = "no job follows these options".into();
-        errors.extend(reader.options.map(|(line, _)| Remark { line, text }));
+        errors.extend(reader.options.first().map(|(line, _)| Remark { line: *line, text }));
         if errors.is_empty() { Ok(reader.crontab) } else { Err(errors) }
     }
 }
@@ -97,31 +108,51 @@ fn split_schedule(text: &str) -> (&str, &str) {
     (&text[..text.len() - rest.len()], rest)
 }
 
+fn is_reboot(schedule: &str) -> bool {
+    schedule.trim().eq_ignore_ascii_case("@reboot")
+}
+
+fn starts_with_a_schedule(text: &str) -> bool {
+    let schedule = split_schedule(text.trim_start_matches('-')).0;
+    is_reboot(schedule) || settle_tildes(schedule, "").parse::<Expression>().is_ok()
+}
+
+/// The flags of cronie and OpenBSD are about mail, logging and overlaps, and change nothing here.
+fn without_flags(command: &str) -> &str {
+    let (word, rest) = next_word(command);
+    match word.strip_prefix('-') {
+        Some(flags) if !flags.is_empty() && flags.chars().all(|c| "nqs".contains(c)) => {
+            without_flags(rest)
+        }
+        _ => command,
+    }
+}
+
 impl Reader {
-    fn line(&mut self, line: usize, text: &str) -> Result<(), String> {
+    fn line(&mut self, line: usize, text: &str) -> Result<(), Remark> {
         let assignment = text.split_once('=').map(|(name, value)| (name.trim_end(), value.trim()));
-        match assignment.filter(|(name, _)| !name.contains(char::is_whitespace)) {
+        let read = match assignment.filter(|(name, _)| !name.contains(char::is_whitespace)) {
             _ if text.starts_with('#') => self.comment(line, text.trim_start_matches('#').trim()),
             _ if text.is_empty() => Ok(()),
             _ if text.contains('\u{fffd}') => Err("it is not UTF-8. Save the file as UTF-8".into()),
             Some((name, value)) => self.variable(line, unquoted(name), unquoted(value)),
-            None => self.job(line, text),
-        }
+            // To cronie, a leading `-` means that the job is not logged.
+            None => return self.job(line, text.strip_prefix('-').unwrap_or(text).trim_start()),
+        };
+        read.map_err(|text| Remark { line, text })
     }
 
     fn comment(&mut self, line: usize, text: &str) -> Result<(), String> {
         match text.split_once(':') {
             Some((start, words)) if start.trim_end().eq_ignore_ascii_case("leasehold") => {
                 let words = shlex::split(words).ok_or("a quote is not closed")?;
-                self.options.get_or_insert((line, Vec::new())).1.extend(words.iter().map(|word| {
+                self.options.extend(words.iter().map(|word| {
                     let (flag, value) = word.split_at(word.find('=').unwrap_or(word.len()));
-                    flag.trim_start_matches('-').to_lowercase().replace('_', "-") + value
+                    (line, flag.trim_start_matches('-').to_lowercase().replace('_', "-") + value)
                 }));
             }
             // A job that is commented out takes its options with it.
-            _ if self.options.is_some() && split_schedule(text).0.parse::<Expression>().is_ok() => {
-                self.options = None
-            }
+            _ if !self.options.is_empty() && starts_with_a_schedule(text) => self.options.clear(),
             _ => {}
         }
         Ok(())
@@ -131,7 +162,13 @@ impl Reader {
         let warning = match name {
             "" => return Err("the variable has no name".into()),
             "MAILTO" if !value.is_empty() => Some("no mail is sent. Give the servers --notify-url"),
-            "RANDOM_DELAY" => Some("RANDOM_DELAY is not applied: jobs start on time"),
+            "RANDOM_DELAY" => {
+                let minutes = if value.is_empty() { Some(0) } else { value.parse().ok() };
+                self.delay_minutes = minutes
+                    .filter(|minutes| *minutes <= MAX_DELAY_MINUTES)
+                    .ok_or("RANDOM_DELAY must be a number of minutes, up to 1440")?;
+                None
+            }
             _ => None,
         };
         self.crontab.warnings.extend(warning.map(|text| Remark { line, text: text.into() }));
@@ -145,98 +182,70 @@ impl Reader {
         Ok(())
     }
 
-    fn job(&mut self, line: usize, text: &str) -> Result<(), String> {
-        let mut options = self.options.take().unwrap_or_default().1;
+    fn job(&mut self, line: usize, text: &str) -> Result<(), Remark> {
+        let refuse = |line, text: &str| Err(Remark { line, text: text.into() });
+        let mut options = std::mem::take(&mut self.options);
         let mut take = |flag: &str| {
-            let at = options.iter().position(|option| option.starts_with(flag))?;
-            Some(options.remove(at)[flag.len()..].to_owned())
+            let at = options.iter().position(|(_, option)| option.starts_with(flag))?;
+            let (line, option) = options.remove(at);
+            Some((line, option[flag.len()..].to_owned()))
         };
         let (name, other_schedule) = (take("name="), take("schedule="));
         let (schedule, rest) = split_schedule(text);
-        if schedule.trim().eq_ignore_ascii_case("@reboot") {
-            return Err(
-                "@reboot names no instant that hosts could share. Start it with the host".into()
-            );
-        }
         let (user, rest) = if self.has_users { next_word(rest) } else { ("", rest) };
         let is_a_field = |word: &str| word.chars().all(|c| "*?/,-0123456789".contains(c));
-        let first = if self.has_users { user } else { next_word(rest).0 };
+        let (first, rest) =
+            (if self.has_users { user } else { next_word(rest).0 }, without_flags(rest));
         if rest.is_empty() {
             let user = if self.has_users { "a user, " } else { "" };
-            return Err(format!("write five fields, {user}and a command; or NAME=value"));
+            return refuse(line, &format!("write five fields, {user}and a command; or NAME=value"));
         } else if is_a_field(first) {
-            return Err(
-                "it has six fields. For seconds, write `# leasehold: schedule='…'` above five"
-                    .into(),
-            );
+            let cure =
+                "it has six fields. For seconds, write `# leasehold: schedule='…'` above five";
+            return refuse(line, cure);
         }
-        let parse = |text: &str| {
-            text.parse::<Expression>()
-                .map_err(|why| format!("bad schedule {:?}: {why}", text.trim()))
+        let parse = |line, text: &str, name: &str| {
+            let settled = if is_reboot(text) { NEVER.into() } else { settle_tildes(text, name) };
+            let refusal =
+                |why| Remark { line, text: format!("bad schedule {:?}: {why}", text.trim()) };
+            settled.parse::<Expression>().map_err(refusal)
         };
-        let expression = parse(schedule)?;
-        let expression = other_schedule.as_deref().map_or(Ok(expression), parse)?;
+        parse(line, schedule, "")?;
+        let (schedule_line, schedule) = other_schedule.unwrap_or((line, schedule.into()));
         let (command, input) = split_input(rest);
-        let zone = self.zone.as_ref().and_then(TimeZone::iana_name).unwrap_or("");
-        let name = name.unwrap_or_else(|| {
-            let digest =
-                crc32fast::hash([expression.as_str(), zone, user, rest].join("\n").as_bytes());
-            let made = format!("{}-{digest:08x}", slug(&command));
-            let count = self.made_names.entry(made.clone()).or_default();
-            *count += 1;
-            if *count == 1 { made } else { format!("{made}-{count}") }
-        });
+        let (is_unnamed, unspread) = (name.is_none(), parse(schedule_line, &schedule, "")?);
+        let (name_line, name) =
+            name.unwrap_or_else(|| (line, self.make_name(&command, &unspread, user, rest)));
         if !self.given_names.insert(name.clone()) {
-            return Err(format!("an earlier job has the name {name:?}"));
+            return refuse(name_line, &format!("an earlier job has the name {name:?}"));
         }
-        let (zone, variables) = (self.zone.clone(), self.crontab.variables.len());
-        let user = self.has_users.then(|| user.into());
-        let entry =
-            Entry { line, name, expression, zone, user, command, input, variables, options };
-        self.crontab.entries.push(entry);
+        let delay = delay(&name, self.delay_minutes);
+        let expression =
+            if schedule.contains('~') { parse(schedule_line, &schedule, &name)? } else { unspread };
+        self.crontab.entries.push(Entry {
+            line,
+            name,
+            is_unnamed,
+            expression: expression.delayed(delay),
+            is_at_boot: is_reboot(&schedule),
+            zone: self.zone.clone(),
+            user: self.has_users.then(|| user.into()),
+            command,
+            input,
+            variables: self.crontab.variables.len(),
+            options,
+        });
         Ok(())
     }
-}
 
-/// The first `%` with no backslash ends the command. Each later one ends a line of its input.
-fn split_input(text: &str) -> (String, Option<String>) {
-    let (mut parts, mut is_escaped) = (vec![String::new()], false);
-    for c in text.chars() {
-        let part = parts.last_mut().expect("there is a first part");
-        match c {
-            '%' if is_escaped => part.replace_range(part.len() - 1.., "%"),
-            '%' => parts.push(String::new()),
-            _ => part.push(c),
-        }
-        is_escaped = c == '\\' && !is_escaped;
+    fn make_name(&mut self, command: &str, when: &Expression, user: &str, rest: &str) -> String {
+        let zone = self.zone.as_ref().and_then(TimeZone::iana_name).unwrap_or("");
+        let digest = crc32fast::hash([when.as_str(), zone, user, rest].join("\n").as_bytes());
+        let made = format!("{}-{digest:08x}", slug(command));
+        let count = self.made_names.entry(made.clone()).or_default();
+        *count += 1;
+        if *count == 1 { made } else { format!("{made}-{count}") }
     }
-    let (command, mut input) = (parts.remove(0), parts.join("\n"));
-    if !input.is_empty() && !input.ends_with('\n') {
-        input.push('\n');
-    }
-    (command.trim_end().into(), Some(input).filter(|_| !parts.is_empty()))
-}
-
-/// The programs and scripts that a command runs. Other arguments could be secrets, and anyone with
-/// a key may see a name.
-fn slug(command: &str) -> String {
-    let is_plain =
-        |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || "._-/~".contains(c));
-    let is_script = |word: &&str| {
-        let ending = word.rsplit_once('.').map_or("", |(_, ending)| ending);
-        ["sh", "py", "rb", "pl", "php", "js", "jar"].contains(&ending)
-    };
-    let mut names = Vec::new();
-    for part in command.split(['&', '|', ';', '(', '{']) {
-        let mut words = part.split_whitespace().skip_while(|word| word.contains('='));
-        let program = words.next().filter(|word| !["cd", "test", "."].contains(word));
-        let named =
-            program.into_iter().chain(words.filter(is_script)).filter(|word| is_plain(word));
-        let files = named.filter_map(|word| word.rsplit('/').next());
-        names.extend(files.filter(|file| file.starts_with(|c: char| c.is_ascii_alphabetic())));
-    }
-    let slug = if names.is_empty() { "job".into() } else { names.join("-") };
-    slug[..slug.len().min(SLUG_BYTES)].trim_end_matches('-').into()
 }
 
 #[cfg(test)]
@@ -252,30 +261,33 @@ mod tests {
                 (it.expression.as_str(), &crontab.variables[..it.variables]);
             format!(
                 "{} {schedule} {:?} {:?} {variables:?} {:?}",
-                it.name, it.command, it.input, it.options
+                it.name,
+                it.command,
+                it.input,
+                it.options.iter().map(|it| &it.1).collect::<Vec<_>>()
             )
         };
         crontab.entries.iter().map(of).collect()
     }
 
     #[test]
-    fn a_percent_sign_starts_the_input_unless_it_is_escaped() {
-        let split = |text| split_input(text);
-        assert_eq!(split(r"date +\%F"), ("date +%F".into(), None));
-        assert_eq!(split(r"cat %a%b\%"), ("cat".into(), Some("a\nb%\n".into())));
-        assert_eq!(split(r"echo \\%x%"), (r"echo \\".into(), Some("x\n".into())));
-    }
-
-    #[test]
-    fn a_name_shows_the_programs_and_no_other_argument() {
-        assert_eq!(
-            slug("cd /srv && X=1 /usr/bin/php artisan.php -p hunter2 2>&1 | gzip"),
-            "php-artisan.php-gzip"
-        );
-        assert_eq!(slug("curl https://user:secret@example.com/a.php"), "curl");
+    fn twins_get_names_of_their_own() {
         let twins = Crontab::read(b"@daily a\n@daily a\n@hourly a", false).unwrap().entries;
         assert_eq!(twins[1].name, format!("{}-2", twins[0].name));
         assert_ne!(twins[2].name, twins[0].name);
+    }
+
+    #[test]
+    fn the_forms_of_other_crons_are_read() {
+        let text = b"-0 3 * * * -n -q report\n@reboot daemon\nRANDOM_DELAY=30\n10~40 3 * * * sync";
+        let [quiet, boot, spread] = &Crontab::read(text, false).unwrap().entries[..] else {
+            panic!()
+        };
+        assert_eq!((quiet.expression.as_str(), &*quiet.command), ("0 3 * * *", "report"));
+        assert!(boot.is_at_boot && !boot.expression.fires());
+        let (minute, delay) = spread.expression.as_str().split_once(" 3 * * * +").unwrap();
+        assert!((10..=40).contains(&minute.parse().unwrap()));
+        assert!((1..1_800).contains(&delay.trim_end_matches('s').parse().unwrap()));
     }
 
     #[test]
@@ -324,7 +336,7 @@ mod tests {
         #[test]
         fn a_bad_line_is_named_by_its_number(
             above in vec(select(&LINES[..]), 0..8),
-            bad in select(&["@reboot x", "61 * * * * x", "* * * * *", "0 3 * * * * x", "CRON_TZ=Mars", "x", "# leasehold: note='"][..]),
+            bad in select(&["@boot x", "RANDOM_DELAY=1h", "61 * * * * x", "* * * * *", "0 3 * * * * x", "CRON_TZ=Mars", "x", "# leasehold: note='"][..]),
         ) {
             let above = above.join("\n") + "\n";
             let errors = Crontab::read(format!("{above}{bad}\n@daily x").as_bytes(), false).unwrap_err();

@@ -1,113 +1,135 @@
-//! The command's processes: its group, and the descendants that have left it.
+//! Stops a command's processes: its group at once, and then the descendants that have left it.
 
-use std::{
-    fs::File,
-    io::{self, PipeWriter, Write},
-    os::unix::process::{CommandExt, ExitStatusExt},
-    process::{Command, ExitStatus},
-};
-
+use clap::ValueEnum;
 use nix::{
     errno::Errno,
-    libc,
     sys::signal::{Signal, kill, killpg},
-    unistd::{Pid, getpgid, getpid},
+    unistd::Pid,
 };
 
-use super::{terminal, tree::Tree};
+use super::{
+    census::{Census, Member},
+    mark::Tag,
+};
+use crate::client::Moment;
+
+/// Who first hears of a stop.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Target {
+    Group,
+    Command,
+}
 
 pub struct Group {
     /// Also the command's process ID.
     pub id: Pid,
-    /// Once the command has ended.
-    pub status: Option<ExitStatus>,
-    pub tree: Tree,
+    tag: Tag,
+    target: Target,
+    census: Census,
+    stop: Stop,
+    /// Those that the last scan found.
+    pub members: Vec<Member>,
+    /// Only a scan that begins after this tells anything new.
+    looked_at: Moment,
+    was_gone_then: bool,
 }
 
-impl Group {
-    /// The child itself tells the watchdog its ID, so that it is never unwatched.
-    pub fn start(
-        mut command: Command,
-        watchdog: PipeWriter,
-        terminal: Option<File>,
-        tree: Tree,
-    ) -> io::Result<Self> {
-        // Orphans come to this process, so that none stays a zombie in the group where there is no init.
-        #[cfg(target_os = "linux")]
-        nix::sys::prctl::set_child_subreaper(true)?;
-        let announce = move || {
-            if let Some(terminal) = &terminal {
-                terminal::give(terminal, getpid());
-            }
-            (&watchdog).write_all(&getpid().as_raw().to_be_bytes())
-        };
-        // SAFETY: `announce` makes only async-signal-safe system calls, and allocates nothing.
-        let child = unsafe { command.process_group(0).pre_exec(announce) }.spawn()?;
-        Ok(Self::of(Pid::from_raw(child.id() as i32), tree))
-    }
+/// Who has had TERM.
+#[derive(Clone, Copy, PartialEq)]
+enum Stop {
+    Nobody,
+    Command,
+    Group,
+    All,
+}
 
-    pub fn of(id: Pid, tree: Tree) -> Self {
-        Self { id, status: None, tree }
+/// A stopped process hears TERM only when it goes on.
+const TERMINATE: [Signal; 2] = [Signal::SIGTERM, Signal::SIGCONT];
+
+impl Group {
+    pub fn new(id: Pid, tag: Tag, target: Target, census: Census) -> Self {
+        let (stop, members, looked_at) = (Stop::Nobody, Vec::new(), Moment::now());
+        Self { id, tag, target, census, stop, members, looked_at, was_gone_then: false }
     }
 
     pub fn signal(&self, signal: Signal) {
         let _ = killpg(self.id, signal);
     }
 
-    /// Signals every descendant once. Returns those that may not be signalled.
-    pub fn signal_all(&mut self, signal: Signal) -> Vec<(Pid, String)> {
-        // They are found first, because the death of a parent could hide them from the watchdog.
-        let mut members = self.tree.members();
-        self.signal(signal);
-        members.retain(|(id, _)| {
-            let has_left = getpgid(Some(*id)) != Ok(self.id);
-            kill(*id, has_left.then_some(signal)) == Err(Errno::EPERM)
-        });
-        members
-    }
-
-    /// A stopped process hears TERM only when it goes on.
-    pub fn terminate(&mut self) -> Vec<(Pid, String)> {
-        self.signal_all(Signal::SIGTERM);
-        self.signal_all(Signal::SIGCONT)
-    }
-
     /// USR1 and USR2 are messages for the command, and would kill its children.
     pub fn forward(&self, signal: Signal) {
-        match signal {
-            Signal::SIGUSR1 | Signal::SIGUSR2 if self.status.is_none() => _ = kill(self.id, signal),
-            _ => self.signal(signal),
+        let is_for_the_command = match signal {
+            Signal::SIGUSR1 | Signal::SIGUSR2 => true,
+            Signal::SIGTSTP => false,
+            _ => self.target == Target::Command,
+        };
+        if !is_for_the_command || kill(self.id, signal).is_err() {
+            self.signal(signal);
         }
     }
 
-    /// Collects every child that has ended. Returns the signal that stopped the command, if one did.
-    pub fn reap(&mut self) -> Option<Signal> {
-        let (mut stopped_by, mut raw) = (None, 0);
-        loop {
-            // nix's `waitpid` loses the status of a process that a real-time signal ended.
-            // SAFETY: `raw` is a valid place for the status.
-            let id = unsafe { libc::waitpid(-1, &mut raw, libc::WNOHANG | libc::WUNTRACED) };
-            if id <= 0 {
-                return stopped_by;
-            } else if id == self.id.as_raw() {
-                let status = ExitStatus::from_raw(raw);
-                self.status = status.stopped_signal().is_none().then_some(status);
-                stopped_by = status.stopped_signal().and_then(|signal| signal.try_into().ok());
+    /// Each process gets one TERM, however often this is called. Call `pursue` until all are gone.
+    pub fn terminate(&mut self) {
+        let spares_the_rest = self.target == Target::Command && kill(self.id, None).is_ok();
+        match self.stop {
+            Stop::Nobody if spares_the_rest => {
+                TERMINATE.iter().for_each(|signal| _ = kill(self.id, *signal));
+                self.stop = Stop::Command;
             }
+            Stop::Nobody | Stop::Command if !spares_the_rest => {
+                TERMINATE.iter().for_each(|signal| self.signal(*signal));
+                self.stop = Stop::Group;
+                self.look_again();
+            }
+            _ => {}
         }
+    }
+
+    /// Another process has sent it.
+    pub fn has_had_term(&mut self) {
+        self.stop = Stop::All;
     }
 
     pub fn is_gone(&self) -> bool {
         killpg(self.id, None) == Err(Errno::ESRCH)
     }
 
-    pub fn all_are_gone(&mut self) -> bool {
-        self.is_gone() && self.tree.members().is_empty()
+    pub fn look_again(&mut self) {
+        (self.was_gone_then, self.looked_at) = (self.is_gone(), Moment::now());
     }
-}
 
-/// Collects what earlier commands left behind and has since ended. No command may be running.
-pub fn reap_strays() {
-    // SAFETY: a null status is allowed.
-    while unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) } > 0 {}
+    /// True if a scan since `look_again` has renewed `members`.
+    pub fn has_looked(&mut self) -> bool {
+        let found = self.census.members_since(self.looked_at, self.tag);
+        found.map(|members| self.members = members).is_some()
+    }
+
+    /// The next step of a stop. KILL is repeated, because a process may have forked as it was sent.
+    /// True once all are gone.
+    pub fn pursue(&mut self, kills: bool) -> bool {
+        self.terminate();
+        if kills {
+            self.signal(Signal::SIGKILL);
+        }
+        if !self.has_looked() {
+            return false;
+        }
+        let signals: &[_] = match self.stop {
+            _ if kills => &[Signal::SIGKILL],
+            Stop::Group => &TERMINATE,
+            _ => &[],
+        };
+        for stray in self.members.iter().filter(|member| member.group != self.id) {
+            signals.iter().for_each(|signal| _ = kill(stray.id, *signal));
+        }
+        self.stop = if self.stop == Stop::Group { Stop::All } else { self.stop };
+        let are_gone = self.was_gone_then && self.members.is_empty();
+        self.look_again();
+        are_gone
+    }
+
+    /// Those that belong to another user.
+    pub fn out_of_reach(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| kill(member.id, None) == Err(Errno::EPERM))
+    }
 }

@@ -9,9 +9,7 @@ use std::{
 };
 
 use nix::unistd::{Uid, User, setgid, setuid};
-use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Serialize, Deserialize)]
 pub struct Launch {
     pub command: String,
     pub input: Option<String>,

@@ -1,7 +1,10 @@
 use std::{io, mem::MaybeUninit, ptr, task::Poll};
 
 use nix::{libc, sys::signal::Signal};
-use tokio::signal::unix::{self, SignalKind};
+use tokio::{
+    signal::unix::{self, SignalKind},
+    sync::broadcast,
+};
 
 const FORWARDED: [Signal; 6] = [
     Signal::SIGTERM,
@@ -19,15 +22,21 @@ pub fn asks_to_stop(signal: Signal) -> bool {
 /// The signals that would end this process, caught instead.
 pub struct Signals {
     streams: Vec<(Signal, unix::Signal)>,
+    /// In their place, for a command that hears only what its host passes on.
+    relayed: Option<broadcast::Receiver<Signal>>,
     /// The first one that asked for a stop.
     pub stop: Option<Signal>,
 }
 
 impl Signals {
     pub fn catch() -> io::Result<Self> {
-        let mut signals = Self { streams: Vec::new(), stop: None };
+        let mut signals = Self { streams: Vec::new(), relayed: None, stop: None };
         FORWARDED.into_iter().try_for_each(|signal| signals.add(signal))?;
         Ok(signals)
+    }
+
+    pub fn relayed(from: &broadcast::Sender<Signal>) -> Self {
+        Self { streams: Vec::new(), relayed: Some(from.subscribe()), stop: None }
     }
 
     /// An ignored signal stays ignored, as under `nohup`, so that the command inherits that.
@@ -39,6 +48,12 @@ impl Signals {
     }
 
     pub async fn next(&mut self) -> Signal {
+        if let Some(relayed) = &mut self.relayed
+            && let Ok(signal) = relayed.recv().await
+        {
+            self.stop = self.stop.or(Some(signal));
+            return signal;
+        }
         std::future::poll_fn(|context| {
             let mut streams = self.streams.iter_mut();
             let ready = streams.find_map(|(signal, stream)| {

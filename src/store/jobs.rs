@@ -11,8 +11,8 @@ use super::{
     protocol::{self as op, Cancelled, Keys, Operation, Printed, Reviewed, Triggered},
 };
 use crate::domain::{
-    Attended, DEFAULT_REMEMBER_MS, DoneMark, Host, Job, JobState, MAX_REMEMBER_MS, Name,
-    NotTriggered, Note, Notice, OnceId, Output, Run, TRIGGER, Trigger, random_hex,
+    Attended, DEFAULT_REMEMBER_MS, DoneMark, Host, Job, JobState, MAX_REMEMBER_MS, Name, News,
+    NotTriggered, Note, Notice, OnceId, Output, Run, TRIGGER, random_hex,
 };
 
 impl Store {
@@ -61,18 +61,21 @@ impl Store {
         })
     }
 
-    /// Lists the host for `stay` ms, and returns the triggers that it has not seen.
-    pub async fn attend(&self, host: &Host, job: &Attended, stay: u64) -> Result<Vec<Trigger>> {
+    /// Lists the host for `stay` ms.
+    pub async fn attend(&self, host: &Host, job: &Attended, stay: u64) -> Result<News> {
         let (schedule, now) = (&job.schedule, Timestamp::now());
         let due = schedule.due_after(now).duration_since(now).as_millis() as u64;
-        let may_add = stay > 0 && self.recovery.no_room_for_lasting().is_none();
         let attend = op::Attend {
             id: &hex::encode(host.id),
             owner: &host.owner,
             schedule: schedule.expression.as_str(),
             tz: schedule.zone_name(),
+            digest: job.digest.as_ref(),
+            source: job.source.as_ref(),
             stay,
-            due: may_add.then_some(due.min(MAX_REMEMBER_MS)),
+            may_add: stay > 0 && self.recovery.no_room_for_lasting().is_none(),
+            retire: host.retires,
+            due: schedule.expression.fires().then_some(due.min(MAX_REMEMBER_MS)),
             remember: DEFAULT_REMEMBER_MS,
             after: job.after,
         };

@@ -63,6 +63,7 @@ impl<'a> op::Acquire<'a> {
             once: once.map(|once| &once.id),
             remember: claim.remember_ms(),
             attempts: once.and_then(|once| once.attempts),
+            failure_is_final: once.is_some_and(|once| !once.retry_failed),
             retry_delay: once.and_then(|once| once.retry_delay_ms),
             due: once.and_then(|once| once.due_ms).map(from_now),
             stay: nonzero(stay_ms),
@@ -162,8 +163,8 @@ impl Store {
     /// None if the token holds nothing, or was revoked.
     pub async fn renew(&self, name: &Name, renewal: &Renewal) -> Result<Option<Grant>> {
         let (token, note) = (renewal.token.id(), renewal.note.as_ref());
-        let (ttl, due) = (renewal.ttl_ms, renewal.due_ms);
-        let renew = op::Renew { token, ttl, note, due, unreported: false, no_room: false };
+        let (ttl, due, failed) = (renewal.ttl_ms, renewal.due_ms, renewal.failed);
+        let renew = op::Renew { token, ttl, note, due, failed, unreported: false, no_room: false };
         Ok(self.extend(name, renew).await?.ok())
     }
 
@@ -174,9 +175,12 @@ impl Store {
         token: TokenId,
         ttl: u64,
     ) -> Result<std::result::Result<Grant, Refusal>> {
-        let (ttl, note, due) = (Some(ttl), None, None);
-        self.extend(name, op::Renew { token, ttl, note, due, unreported: true, no_room: false })
-            .await
+        let (ttl, note, due, failed) = (Some(ttl), None, None, false);
+        self.extend(
+            name,
+            op::Renew { token, ttl, note, due, failed, unreported: true, no_room: false },
+        )
+        .await
     }
 
     async fn extend(
@@ -199,7 +203,7 @@ impl Store {
     pub async fn release(
         &self,
         name: &Name,
-        Release { token, outcome, note, output }: &Release,
+        Release { token, outcome, note, output, interrupted }: &Release,
     ) -> Result<std::result::Result<Released, NotReleased>> {
         let (outcome, note, output) = (*outcome, note.as_ref(), output.as_deref());
         let may_mark = outcome == Some(Outcome::Done);
@@ -210,7 +214,8 @@ impl Store {
             _ => Keys::Plain,
         };
         let keys = self.keys_for(name, wanted);
-        let release = op::Release { token: token.id(), outcome, note, output };
+        let release =
+            op::Release { token: token.id(), outcome, note, output, interrupted: *interrupted };
         let ran = self.run(bucket, keys, &release, may_mark).await?;
         match ran.reply {
             Ended::Released(released) => ran.confirmed.map(|()| Ok(released)),

@@ -38,6 +38,7 @@ fn step() -> impl Strategy<Value = Step> {
         id,
         remember_ms,
         attempts: None,
+        retry_failed: true,
         retry_delay_ms: None,
         due_ms: None,
     }));

@@ -1,13 +1,13 @@
 //! A host says which jobs it attends, and waits for one of them to be triggered.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use futures_util::future::join_all;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Result, Service, ServiceError};
 use crate::{
-    domain::{Attended, Host, Name, Trigger},
+    domain::{Attended, Host, Name, News},
     store::Wake,
 };
 
@@ -22,11 +22,11 @@ impl Service {
         host: &Host,
         jobs: &[Attended],
         wait_ms: Option<u64>,
-    ) -> Result<Vec<(Name, Trigger)>> {
+    ) -> Result<HashMap<Name, News>> {
         let deadline = Instant::now() + Duration::from_millis(wait_ms.unwrap_or(0));
         let (_slot, mut news) = (self.slot()?, self.registry.news());
         let mut asked: Vec<_> = jobs.iter().collect();
-        let mut is_first = true;
+        let (mut is_first, mut told) = (true, HashMap::new());
         loop {
             let left_ms = (deadline - Instant::now()).as_millis() as u64;
             let stay_ms = wait_ms.map_or(0, |_| left_ms + STAY_MS);
@@ -38,18 +38,17 @@ impl Service {
             {
                 return Err(why.clone().into());
             }
-            let mut triggers = Vec::new();
             for (job, answer) in asked.iter().zip(answers) {
-                triggers.extend(answer.into_iter().flatten().map(|it| (job.name.clone(), it)));
+                told.extend(answer.map(|answer| (job.name.clone(), answer)));
             }
             (asked, is_first) = (Vec::new(), false);
             while asked.is_empty() {
-                if !triggers.is_empty() {
-                    return Ok(triggers);
+                if told.values().any(|job| !job.triggers.is_empty()) {
+                    return Ok(told);
                 } else if self.is_stopping() {
                     return Err(ServiceError::Stopping);
                 }
-                let Ok(wake) = timeout_at(deadline, news.recv()).await else { return Ok(triggers) };
+                let Ok(wake) = timeout_at(deadline, news.recv()).await else { return Ok(told) };
                 let concerns = |job: &&Attended| match &wake {
                     Ok(Wake::Triggered { name }) => *name == job.name,
                     Ok(Wake::Resumed { bucket }) => {

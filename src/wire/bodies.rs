@@ -53,6 +53,9 @@ pub struct AcquireRequest {
     /// With `once`: refuse if it has been granted this many times already. 1 is at-most-once.
     #[schema(minimum = 1, maximum = 1000)]
     pub attempts: Option<u64>,
+    /// With `once`: false refuses it if its last run failed, unless that was `interrupted`. Default
+    /// true.
+    pub retry_failed: Option<bool>,
     /// With `once`: do not grant until this long after its last run ended undone.
     pub retry_delay_ms: Option<u64>,
     /// With `once`: the job's next run should have started this long from now. Up to 400 days.
@@ -74,6 +77,7 @@ impl AcquireRequest {
             "min_hold_ms",
             "note",
             "attempts",
+            "retry_failed",
             "retry_delay_ms",
             "due_ms",
         ])?;
@@ -94,6 +98,7 @@ impl AcquireRequest {
             min_hold_ms: fields.length("min_hold_ms", 0, max_ttl_ms)?,
             note: fields.text("note")?,
             attempts: fields.whole("attempts", 1..=MAX_ATTEMPTS)?,
+            retry_failed: fields.flag("retry_failed")?,
             retry_delay_ms: fields.whole("retry_delay_ms", 0..=MAX_REMEMBER_MS)?,
             due_ms: fields.whole("due_ms", 0..=MAX_REMEMBER_MS)?,
         })
@@ -119,6 +124,7 @@ impl AcquireRequest {
                 "retry_delay_ms",
                 "needs `once`",
             ),
+            (self.retry_failed.is_some() && self.once.is_none(), "retry_failed", "needs `once`"),
             (self.due_ms.is_some() && self.once.is_none(), "due_ms", "needs `once`"),
             (keep_place_ms > 0 && self.token.is_none(), "keep_place_ms", "needs your own `token`"),
         ];
@@ -129,7 +135,15 @@ impl AcquireRequest {
         let history_ms = self.remember_ms.filter(|_| self.once.is_none());
         let remember_ms = self.remember_ms.unwrap_or(DEFAULT_REMEMBER_MS);
         let Self { attempts, retry_delay_ms, due_ms, .. } = self;
-        let once = self.once.map(|id| Once { id, remember_ms, attempts, retry_delay_ms, due_ms });
+        let retry_failed = self.retry_failed.unwrap_or(true);
+        let once = self.once.map(|id| Once {
+            id,
+            remember_ms,
+            attempts,
+            retry_failed,
+            retry_delay_ms,
+            due_ms,
+        });
         let kind = match shared {
             true => Kind::Shared { limit: self.limit },
             false => Kind::Exclusive { once, min_hold_ms },
@@ -167,16 +181,19 @@ pub struct RenewRequest {
     pub note: Option<Note>,
     /// For a run: its job is not overdue for at least this long.
     pub due_ms: Option<u64>,
+    /// A step of the work has failed, so a release that states no outcome counts as `failed`.
+    pub failed: Option<bool>,
 }
 
 impl RenewRequest {
     pub fn read(fields: &Fields, max_ttl_ms: u64) -> Result<Renewal, Problem> {
-        fields.expect(&["token", "ttl_ms", "note", "due_ms"])?;
+        fields.expect(&["token", "ttl_ms", "note", "due_ms", "failed"])?;
         Ok(Renewal {
             ttl_ms: fields.length("ttl_ms", MIN_TTL_MS, max_ttl_ms)?,
             token: required_token(fields)?,
             note: fields.text("note")?,
             due_ms: fields.whole("due_ms", 0..=MAX_REMEMBER_MS)?,
+            failed: fields.flag("failed")? == Some(true),
         })
     }
 }
@@ -194,6 +211,8 @@ pub struct ReleaseRequest {
     /// The end of what the run printed, up to 8 KiB. It is kept only for a lease that is on record.
     #[schema(max_length = 8192)]
     pub output: Option<String>,
+    /// With `failed`: the run was cut short from outside, so `retry_failed` does not close its occasion.
+    pub interrupted: Option<bool>,
 }
 
 /// Replies have open schemas, but a request may have only these.
@@ -206,13 +225,17 @@ pub(super) fn outcome_schema() -> ObjectBuilder {
 
 impl ReleaseRequest {
     pub fn read(fields: &Fields) -> Result<Release, Problem> {
-        fields.expect(&["token", "outcome", "note", "output"])?;
+        fields.expect(&["token", "outcome", "note", "output", "interrupted"])?;
         let output = fields.maybe_empty("output")?.map(String::from);
         if output.as_ref().is_some_and(|output| output.len() > MAX_OUTPUT_BYTES) {
             return Err(Problem::invalid("output", "must be at most 8 KiB: send its end"));
         }
         let (outcome, note) = (fields.text("outcome")?, fields.text("note")?);
-        Ok(Release { token: required_token(fields)?, outcome, note, output })
+        let interrupted = fields.flag("interrupted")? == Some(true);
+        if interrupted && outcome != Some(Outcome::Failed) {
+            return Err(Problem::invalid("interrupted", "needs the outcome `failed`"));
+        }
+        Ok(Release { token: required_token(fields)?, outcome, note, output, interrupted })
     }
 }
 

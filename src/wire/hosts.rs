@@ -1,5 +1,6 @@
 //! What crosses HTTP about the hosts that attend jobs, and the occasions that they are asked to run.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -30,6 +31,9 @@ pub struct AttendRequest {
     pub wait_ms: Option<u64>,
     /// Takes the host off these jobs' lists.
     pub leave: Option<bool>,
+    /// With `leave`: the jobs have gone from this host's crontab. Each that no other host attends
+    /// retires, and its runs stay on record.
+    pub retire: Option<bool>,
 }
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -40,6 +44,10 @@ pub struct AttendedJob {
     pub schedule: String,
     /// Its zone.
     pub tz: String,
+    /// Stands for its command and variables. Hosts whose digests differ disagree.
+    pub digest: Option<String>,
+    /// Stands for the crontab that it is in.
+    pub source: Option<String>,
     /// The `number` of the last trigger that this host has been told of.
     pub after: Option<u64>,
 }
@@ -47,22 +55,32 @@ pub struct AttendedJob {
 impl AttendRequest {
     /// The wait is None for a host that leaves.
     pub fn read(fields: &Fields) -> Result<(domain::Host, Vec<Attended>, Option<u64>), Problem> {
-        fields.expect(&["token", "owner", "jobs", "wait_ms", "leave"])?;
-        let host =
-            domain::Host { id: required_token(fields)?.id(), owner: fields.required("owner")? };
+        fields.expect(&["token", "owner", "jobs", "wait_ms", "leave", "retire"])?;
+        let (leaves, retires) =
+            (fields.flag("leave")? == Some(true), fields.flag("retire")? == Some(true));
+        if retires && !leaves {
+            return Err(Problem::invalid("retire", "needs `leave`"));
+        }
+        let host = domain::Host {
+            id: required_token(fields)?.id(),
+            owner: fields.required("owner")?,
+            retires,
+        };
         let jobs = fields.objects("jobs", MAX_ATTENDED, |job| {
-            job.expect(&["name", "schedule", "tz", "after"])?;
+            job.expect(&["name", "schedule", "tz", "digest", "source", "after"])?;
             let [expression, zone] = ["schedule", "tz"].map(|field| job.required::<Note>(field));
             let schedule = Schedule::read(expression?.as_str(), zone?.as_str());
-            let rule = "must be a cron expression that fires, and `tz` a zone such as UTC";
+            let rule = "must be a cron expression, and `tz` a zone such as UTC";
             Ok(Attended {
                 name: job.required("name")?,
                 schedule: schedule.ok_or_else(|| Problem::invalid("schedule", rule))?,
+                digest: job.text("digest")?,
+                source: job.text("source")?,
                 after: job.whole("after", 0..=MAX_FENCE)?.unwrap_or(0),
             })
         })?;
         let wait_ms = fields.whole("wait_ms", 0..=MAX_WAIT_MS)?.unwrap_or(0);
-        Ok((host, jobs, (fields.flag("leave")? != Some(true)).then_some(wait_ms)))
+        Ok((host, jobs, (!leaves).then_some(wait_ms)))
     }
 }
 
@@ -70,6 +88,9 @@ impl AttendRequest {
 pub struct TriggerList {
     /// Oldest first, for each job.
     pub triggers: Vec<PendingTrigger>,
+    /// The jobs for which another host has another schedule, zone or digest.
+    #[schema(value_type = Vec<String>)]
+    pub disagreeing: Vec<Name>,
 }
 
 /// An occasion that has been asked for, and has not started.
@@ -118,4 +139,33 @@ pub struct JobHost {
     pub schedule: String,
     #[schema(example = "Europe/Berlin")]
     pub tz: String,
+    /// Hosts with the same command and variables have the same number, counted from 1.
+    #[schema(example = 1)]
+    pub variant: u64,
+}
+
+/// The schedule that a job is under. It is kept while no host attends the job.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Scheduled {
+    #[schema(example = "0 3 * * *")]
+    pub schedule: String,
+    #[schema(example = "Europe/Berlin")]
+    pub tz: String,
+    /// Stands for the crontab that it is in.
+    #[schema(example = "9f2c41d07be35a68")]
+    pub source: Option<String>,
+    #[schema(value_type = String, format = DateTime, example = "2026-12-01T09:00:00Z")]
+    pub since: Timestamp,
+    /// It took the place of another schedule.
+    pub is_changed: bool,
+    /// When the last pause that covered the job ended.
+    #[schema(value_type = Option<String>, format = DateTime, example = "2026-12-20T09:00:00Z")]
+    pub resumed_at: Option<Timestamp>,
+}
+
+impl From<domain::Scheduled> for Scheduled {
+    fn from(known: domain::Scheduled) -> Self {
+        let domain::Scheduled { schedule, tz, source, since, is_changed, resumed } = known;
+        Self { schedule, tz, source, since, is_changed, resumed_at: resumed }
+    }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Fields, JobHost, Pause, Problem};
+use super::{Fields, JobHost, Pause, Problem, Scheduled};
 use crate::domain::{self, Attendant, Name, Note, OnceId, RunOutcome, Schedule};
 
 /// Every field is optional.
@@ -116,9 +116,11 @@ pub struct Job {
     /// The `cron` and `run --repeat` processes that attend it now.
     #[serde(default)]
     pub hosts: Vec<JobHost>,
-    /// They do not all have the same schedule and zone.
+    /// They do not all have the same schedule, zone, command and variables.
     #[serde(default)]
     pub hosts_disagree: bool,
+    /// Null if no host has attended it.
+    pub scheduled: Option<Scheduled>,
 }
 
 /// A page of jobs, in byte order of their names.
@@ -160,11 +162,16 @@ impl Job {
             *schedules.entry((host.schedule.clone(), host.tz.clone())).or_default() += 1;
         }
         let next = |(expression, zone): &(String, String)| {
-            Some(Schedule::read(expression, zone)?.after(Timestamp::now()).at)
+            let schedule = Schedule::read(expression, zone).filter(|it| it.expression.fires())?;
+            Some(schedule.after(Timestamp::now()).at)
         };
         let commonest = schedules.iter().max_by_key(|(_, count)| **count);
         let (schedule, tz) = commonest.map(|(schedule, _)| schedule.clone()).unzip();
-        let host = |Attendant { owner, schedule, tz }| JobHost { owner, schedule, tz };
+        let mut variants = BTreeMap::new();
+        let host = |Attendant { owner, schedule, tz, digest }| {
+            let next = variants.len() as u64 + 1;
+            JobHost { owner, schedule, tz, variant: *variants.entry(digest).or_insert(next) }
+        };
         Self {
             name: name.as_str().into(),
             state: job.state.as_str().into(),
@@ -176,7 +183,8 @@ impl Job {
             tz,
             next_at: schedules.keys().filter_map(next).min(),
             hosts: job.hosts.into_iter().map(host).collect(),
-            hosts_disagree: schedules.len() > 1,
+            hosts_disagree: schedules.len() > 1 || variants.len() > 1,
+            scheduled: job.scheduled.map(Scheduled::from),
         }
     }
 }

@@ -190,7 +190,7 @@ impl From<Refusal> for Problem {
                 ..Self::new(Code::ALREADY_DONE, "This once ID is done. There is nothing to run.")
             },
             Refusal::AttemptsSpent(run) => {
-                let detail = "This once ID has had its `attempts`. To try it again, forget it.";
+                let detail = "This once ID has had its attempts. To try it again, forget it.";
                 Self { last_run: Some(run.into()), ..Self::new(Code::ATTEMPTS_SPENT, detail) }
             }
             Refusal::JobPaused(pause) => {

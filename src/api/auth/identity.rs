@@ -18,7 +18,7 @@ use super::{
 use crate::wire::{Code, Problem, Reason};
 
 /// An issuer's clock may be this far ahead.
-const LEEWAY: Duration = Duration::from_secs(5);
+const LEEWAY: Duration = Duration::from_secs(60);
 /// A signature is checked once for each token, and so many are remembered.
 const REMEMBERED: usize = 10_000;
 
@@ -74,8 +74,11 @@ impl Identities {
             return Err(refuse("it is not signed with RSA or ECDSA"));
         }
         let is_named = |id: &Option<String>| header.kid.is_none() || *id == header.kid;
-        if !issuer.keys().iter().any(|(id, _)| is_named(id)) {
-            Arc::clone(issuer).refresh().await;
+        if !issuer.keys().iter().any(|(id, _)| is_named(id)) && !Arc::clone(issuer).refresh().await
+        {
+            let detail =
+                format!("This server waits for the signing keys of {}. Try again.", issuer.url);
+            return Err(Problem::new(Code::UNAVAILABLE, detail));
         }
         let under = issuer.keys();
         if let Some(failure) = issuer.failure().filter(|_| under.is_empty()) {

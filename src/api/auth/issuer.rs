@@ -12,14 +12,18 @@ use jsonwebtoken::{
 };
 use reqwest::Url;
 use serde::{Deserialize, de::DeserializeOwned};
-use tokio::{sync::Mutex, time::Instant};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, timeout},
+};
 
 use crate::api::outbound;
 
 /// However many unknown key IDs come, the issuer is asked no more often than this.
 const ASK_AT_MOST_EVERY: Duration = Duration::from_secs(5);
-/// For each of two requests, which together must be less than a client's patience.
-const ANSWER_WITHIN: Duration = Duration::from_secs(2);
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+/// How long a caller waits for a refresh. It is less than a client's patience.
+const WAIT_AT_MOST: Duration = Duration::from_secs(4);
 const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 
 /// Each with its ID, if it has one.
@@ -29,8 +33,16 @@ pub struct Issuer {
     pub url: String,
     pub file: Option<PathBuf>,
     keys: RwLock<SigningKeys>,
-    asked_at: Mutex<Option<Instant>>,
+    /// It is locked during a refresh.
+    asked: Arc<Mutex<Asked>>,
     failure: RwLock<Option<String>>,
+}
+
+#[derive(Default)]
+struct Asked {
+    at: Option<Instant>,
+    /// From the discovery document, for as long as it works.
+    jwks_uri: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -55,8 +67,8 @@ impl Issuer {
     /// A file is read at once, so that a bad one is found with the keys file.
     pub fn new(url: String, file: Option<PathBuf>) -> Result<Self, String> {
         let keys = file.as_ref().map(read_file).transpose()?.unwrap_or_default();
-        let (asked_at, failure) = Default::default();
-        Ok(Self { url, file, keys: RwLock::new(keys), asked_at, failure })
+        let (asked, failure) = Default::default();
+        Ok(Self { url, file, keys: RwLock::new(keys), asked, failure })
     }
 
     pub fn keys(&self) -> SigningKeys {
@@ -68,19 +80,23 @@ impl Issuer {
         failure.as_ref().map(|why| format!("cannot get the signing keys of {}: {why}", self.url))
     }
 
-    /// If that fails, the known keys stay.
-    pub async fn refresh(self: Arc<Self>) {
-        let mut asked_at = self.asked_at.lock().await;
-        if asked_at.is_some_and(|at| at.elapsed() < ASK_AT_MOST_EVERY) {
-            return;
+    /// If that fails, the known keys stay. False if it is still under way, and goes on by itself.
+    pub async fn refresh(self: Arc<Self>) -> bool {
+        if let Ok(mut asked) = Arc::clone(&self.asked).try_lock_owned()
+            && asked.at.is_none_or(|at| at.elapsed() >= ASK_AT_MOST_EVERY)
+        {
+            let issuer = Arc::clone(&self);
+            tokio::spawn(async move { issuer.ask(&mut asked).await });
         }
-        // Set before too, since a caller that hangs up drops this.
-        *asked_at = Some(Instant::now());
+        timeout(WAIT_AT_MOST, self.asked.lock()).await.is_ok()
+    }
+
+    async fn ask(&self, asked: &mut Asked) {
         let found = match &self.file {
             Some(file) => read_file(file),
-            None => self.fetch().await,
+            None => self.fetch(&mut asked.jwks_uri).await,
         };
-        *asked_at = Some(Instant::now());
+        asked.at = Some(Instant::now());
         let failure = found.map(|keys| *self.keys.write().unwrap() = keys).err();
         let before = std::mem::replace(&mut *self.failure.write().unwrap(), failure);
         if let Some(failure) = self.failure().filter(|_| before.is_none()) {
@@ -88,14 +104,22 @@ impl Issuer {
         }
     }
 
-    async fn fetch(&self) -> Result<SigningKeys, String> {
+    async fn fetch(&self, known: &mut Option<String>) -> Result<SigningKeys, String> {
+        let address = match known.take() {
+            Some(address) => address,
+            None => self.discover().await?,
+        };
+        usable(get(&address).await?).inspect(|_| *known = Some(address))
+    }
+
+    async fn discover(&self) -> Result<String, String> {
         let address =
             format!("{}/.well-known/openid-configuration", self.url.trim_end_matches('/'));
         let Discovery { issuer, jwks_uri } = get(&address).await?;
         if issuer != self.url {
             return Err(format!("its discovery document names the issuer {issuer:?}"));
         }
-        usable(get(&jwks_uri).await?)
+        Ok(jwks_uri)
     }
 }
 

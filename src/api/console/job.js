@@ -41,7 +41,8 @@ function actions({ last_run: last, pause, hosts }) {
 }
 
 function facts(job) {
-  const host = ({ owner, schedule, tz }) => (job.hosts_disagree ? `${owner}: ${schedule} in ${tz}` : owner);
+  const host = ({ owner, schedule, tz, variant }) =>
+    job.hosts_disagree ? `${owner}: ${schedule} in ${tz}, with command and variables no. ${variant}` : owner;
   const known = [
     ["Pause", job.pause && describePause(job.pause)],
     ["Schedule", job.hosts_disagree ? "Its hosts disagree" : job.schedule && `${job.schedule} in ${job.tz}`],

@@ -29,10 +29,18 @@ pub async fn attend(
     drop(body);
     key.permit_each(jobs.iter().map(|job| &job.name))?;
     let _waiting = key.wait()?;
-    let triggers = app.waiting.attend(&host, &jobs, wait_ms).await?.into_iter();
-    let pending =
-        |(name, Trigger { number, once, note })| PendingTrigger { name, number, once, note };
-    Ok(Json(TriggerList { triggers: triggers.map(pending).collect() }))
+    let mut list = TriggerList { triggers: Vec::new(), disagreeing: Vec::new() };
+    for (name, news) in app.waiting.attend(&host, &jobs, wait_ms).await? {
+        let pending = |Trigger { number, once, note }| PendingTrigger {
+            name: name.clone(),
+            number,
+            once,
+            note,
+        };
+        list.triggers.extend(news.triggers.into_iter().map(pending));
+        list.disagreeing.extend(news.disagrees.then_some(name));
+    }
+    Ok(Json(list))
 }
 
 /// Run a job now

@@ -23,7 +23,7 @@ use crate::{
     params(LockPath), request_body = Option<AcquireRequest>,
     responses(
         (status = 200, description = "The lease is yours.", body = Lease),
-        (status = 409, description = "`held`: the lock is taken, or others are in line. `already_done`: the once ID is done or cancelled. `attempts_spent`: it has had its `attempts`. `paused`: the name is paused."),
+        (status = 409, description = "`held`: the lock is taken, or others are in line. `already_done`: the once ID is done or cancelled. `attempts_spent`: it has had its `attempts`, or has failed and `retry_failed` is false. `paused`: the name is paused."),
         (status = 410, description = "`lease_lost`: the token was revoked, or released while it waited."),
     ),
 )]

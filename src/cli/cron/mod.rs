@@ -1,53 +1,65 @@
 //! `leasehold cron`: every line of a crontab, as `run --repeat` would run it.
 
-mod delegate;
+mod check;
+mod files;
 mod lines;
 mod local;
+mod retiring;
+mod site;
 
-use std::{collections::HashMap, path::PathBuf, rc::Rc, time::Duration};
+use std::{collections::HashMap, io, path::PathBuf, rc::Rc, time::Duration};
 
-use clap::Args;
-use futures_util::{StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
-use jiff::{Timestamp, tz::TimeZone};
+use clap::{Args, value_parser};
+use futures_util::StreamExt;
+use jiff::tz::TimeZone;
 use nix::sys::signal::Signal;
-use serde_json::json;
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::broadcast,
 };
 use tokio_util::sync::CancellationToken;
 
-pub use self::delegate::{GUARD_NAME, guard};
-use self::{delegate::Delegate, lines::Line};
+use self::{
+    lines::{Line, Reading},
+    retiring::retire_removed,
+    site::{Site, Tasks},
+};
 use super::{
-    claim::Caller,
     connect::Connect,
-    exit::Result,
+    environment::state_home,
+    exit::{Exit, Result},
     occasion::zone,
     output,
-    run::{Host, Post, Runner},
+    run::{Host, digest},
     values::duration_from,
 };
-use crate::{domain::Owner, runner::Signals};
+use crate::{
+    domain::{MAX_ATTEMPTS, Owner},
+    runner::{Role, Signals, Supervisor, is_first_since_boot},
+};
 
 const HELP: &str = "\
 Examples:
   leasehold cron --check /etc/crontabs/app
   leasehold cron --tz Europe/Berlin --prefix billing: --keep-output /etc/crontabs/app
+  leasehold cron --system --timeout 1h /etc/crontab /etc/cron.d
 
 A comment above a line gives it the flags of `leasehold run`, and `local` runs it on every host:
   # leasehold: name=report timeout=1h attempts=2
-  0 3 * * *  /usr/local/bin/report | gzip > /srv/report.gz
+  0 3 * * *  /usr/local/bin/report > /srv/report.txt
 
-HUP reads the file again. TERM lets running commands finish, and a second one is passed on.";
+A change to a file takes effect within seconds, or at once on HUP.
+TERM lets running commands finish, and a second one is passed on.";
 
 /// Run a crontab on several hosts, each occasion on one of them
 #[derive(Args)]
 #[command(after_help = HELP)]
 pub struct Cron {
-    /// The crontab
-    file: PathBuf,
-    /// Print each job's name, command and next three times, and run nothing. It needs no server
+    /// The crontabs, or folders of them
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Print each job's name, command and next three times, warn of common traps, and run nothing.
+    /// It needs no server
     #[arg(long)]
     check: bool,
     /// With --check: print JSON
@@ -62,6 +74,13 @@ pub struct Cron {
     /// The zone of the lines that CRON_TZ does not cover, such as Europe/Berlin
     #[arg(long, value_name = "ZONE", value_parser = zone)]
     tz: Option<TimeZone>,
+    /// How often an occasion may be started, for each line that does not say. Without it, a run
+    /// that fails is not repeated
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_ATTEMPTS))]
+    attempts: Option<u64>,
+    /// Stop a command after this long, for each line that does not say
+    #[arg(long, value_name = "D", value_parser = duration_from(Duration::from_millis(1)))]
+    timeout: Option<Duration>,
     /// Send the last 8 KiB of each run's output to the server, for `leasehold output`
     #[arg(long)]
     keep_output: bool,
@@ -79,136 +98,95 @@ pub struct Cron {
     connect: Connect,
 }
 
-/// A line that is in force.
-struct Active {
-    /// None for a local one.
-    post: Option<Rc<Post>>,
-    retired: CancellationToken,
-}
-
-/// What all the lines share.
-struct Site {
-    host: Host,
-    connect: Connect,
-    /// The signals to pass on to running commands.
-    passed_on: broadcast::Sender<Signal>,
-    open_files: (u64, u64),
+fn listed(paths: &[PathBuf]) -> String {
+    paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
 }
 
 impl Cron {
     pub async fn execute(self) -> Result {
-        if self.check {
-            return self.show(&self.read()?);
+        let (mut version, Reading { mut lines, bad, .. }) =
+            (files::version(&self.files), self.read(&[]));
+        if !bad.is_empty() {
+            return Err(Exit::usage(format!(
+                "nothing is run, because of the errors in {}",
+                listed(&bad)
+            )));
+        } else if self.check {
+            return if self.json { check::as_json(&lines) } else { check::as_text(&lines) };
         }
         let (mut signals, mut hangups) = (Signals::catch()?, signal(SignalKind::hangup())?);
-        let (lines, open_files) = (self.read()?, rlimit::Resource::NOFILE.get()?);
-        // Each line that stands by has a connection.
-        rlimit::increase_nofile_limit(u64::MAX)?;
-        let (host, connect) = (
-            Host::new(self.connect.client()?, self.owner.clone(), self.poll),
-            self.connect.clone(),
-        );
-        let site = Site { host, connect, passed_on: broadcast::Sender::new(16), open_files };
-        let (mut active, mut running) = (HashMap::new(), FuturesUnordered::new());
-        output::warn(format!("running {} jobs from {}", lines.len(), self.file.display()));
-        site.put_in_force(lines, &mut active, &mut running);
+        let site = &self.site()?;
+        let (mut active, mut tasks) = (HashMap::new(), Tasks::new());
+        output::warn(format!("running {} jobs from {}", lines.len(), listed(&self.files)));
+        for line in self.due_at_boot(&lines) {
+            tasks.push(Box::pin(async move { site.run_at_boot(&line).await }));
+        }
+        let sources: Vec<_> = self.files.iter().map(|given| self.source(given)).collect();
         let mut clock = Box::pin(site.host.watch_the_clock());
         loop {
+            site.put_in_force(lines.clone(), &mut active, &mut tasks);
             let posts: Vec<_> = active.values().filter_map(|line| line.post.clone()).collect();
-            let reloaded = tokio::select! {
-                never = &mut clock => match never {},
-                never = site.host.attend(&posts) => match never {},
-                () = async { while running.next().await.is_some() {} std::future::pending().await } => continue,
-                _ = hangups.recv() => self.read(),
+            tokio::select! {
+                biased;
                 () = async { while signals.next_stop().await == Signal::SIGHUP {} } => break,
-            };
-            match reloaded {
-                Ok(lines) => {
-                    output::warn(format!(
-                        "read {} again: {} jobs",
-                        self.file.display(),
-                        lines.len()
-                    ));
-                    site.put_in_force(lines, &mut active, &mut running);
-                }
-                Err(exit) => output::warn(format!(
-                    "keeping the old crontab: {}",
-                    exit.message.unwrap_or_default()
-                )),
+                _ = hangups.recv() => {}
+                () = files::changed(&self.files, &version) => {}
+                never = &mut clock => match never {},
+                () = async { while tasks.next().await.is_some() {} std::future::pending().await } => {}
+                never = site.host.attend(&posts) => match never {},
+                never = retire_removed(&site.host, &self.prefix, &sources, &posts) => match never {},
             }
+            version = files::version(&self.files);
+            let reading = self.read(&lines);
+            lines = reading.lines;
+            output::warn(match &reading.bad[..] {
+                [] => format!("read {} again: {} jobs", listed(&self.files), lines.len()),
+                bad => {
+                    format!("keeping the old crontab for {}, because of its errors", listed(bad))
+                }
+            });
         }
-        site.put_in_force(Vec::new(), &mut active, &mut running);
+        site.closing.cancel();
+        site.put_in_force(Vec::new(), &mut active, &mut tasks);
         loop {
             tokio::select! {
-                ended = running.next() => if ended.is_none() { return Ok(()) },
+                ended = tasks.next() => if ended.is_none() { return Ok(()) },
                 signal = signals.next_stop() => if signal != Signal::SIGHUP { _ = site.passed_on.send(signal) },
             }
         }
     }
 
-    fn show(&self, lines: &[Line]) -> Result {
-        let now = Timestamp::now();
-        let next = |line: &Line| {
-            let first = line.schedule.after(now);
-            [first.at, first.next, line.schedule.after(first.next).at]
-        };
-        if self.json {
-            let job = |line: &Line| {
-                let (number, name, command) = (line.entry.line, line.name(), &line.entry.command);
-                json!({"line": number, "name": name, "command": command, "next": next(line)})
-            };
-            return output::json(&json!({"jobs": lines.iter().map(job).collect::<Vec<_>>()}));
-        }
-        lines.iter().try_for_each(|line| {
-            let (entry, zone) = (&line.entry, &line.schedule.zone);
-            let time = |at| zone.to_datetime(at).strftime("%a %F %T").to_string();
-            let user = entry.user.as_ref().map(|user| format!(", as {user}")).unwrap_or_default();
-            let hosts = if line.is_local { ", on every host" } else { "" };
-            output::line(format!("{} (line {}{user}{hosts})", line.name(), entry.line))?;
-            output::line(format!("  runs  {}", entry.command))?;
-            entry.input.iter().try_for_each(|input| output::line(format!("  input {input:?}")))?;
-            output::line(format!(
-                "  next  {} ({})",
-                next(line).map(time).join(", "),
-                line.schedule.zone_name()
-            ))
+    fn site(&self) -> Result<Site> {
+        let open_files = rlimit::Resource::NOFILE.get()?;
+        // Each line that stands by has a connection.
+        rlimit::increase_nofile_limit(u64::MAX)?;
+        Ok(Site {
+            host: Host::new(self.connect.client()?, self.owner.clone(), self.poll),
+            supervisor: Supervisor::start(Role::Cron)?,
+            passed_on: broadcast::Sender::new(16),
+            closing: CancellationToken::new(),
+            open_files,
         })
     }
-}
 
-impl Site {
-    /// A line that has not changed goes on undisturbed. Any other finishes what it is running.
-    fn put_in_force<'a>(
-        &'a self,
-        lines: Vec<Line>,
-        active: &mut HashMap<[u8; 32], Active>,
-        running: &mut FuturesUnordered<LocalBoxFuture<'a, ()>>,
-    ) {
-        let mut before = std::mem::take(active);
-        for line in lines {
-            let digest = line.digest;
-            let kept = before.remove(&digest).unwrap_or_else(|| {
-                let post = (!line.is_local).then(|| Post::new(line.name(), &line.schedule));
-                let retired = CancellationToken::new();
-                running.push(Box::pin(self.run(line, post.clone(), retired.clone())));
-                Active { post, retired }
-            });
-            active.insert(digest, kept);
-        }
-        let names: std::collections::HashSet<_> =
-            active.values().filter_map(|line| Some(&line.post.as_ref()?.name)).collect();
-        before.values().for_each(|line| line.retired.cancel());
-        let gone = before.into_values().filter_map(|line| line.post);
-        let gone: Vec<_> = gone.filter(|post| !names.contains(&post.name)).collect();
-        running.push(Box::pin(async move { self.host.leave(&gone).await }));
-    }
-
-    async fn run(&self, line: Line, post: Option<Rc<Post>>, retired: CancellationToken) {
-        let Some(post) = post else { return self.run_locally(&line, &retired).await };
-        let (names, nobody) = ([line.name().clone()], Caller::default());
-        let (flags, client) = (&line.flags, &self.host.client);
-        let runner = Runner { flags, client, names: &names, caller: &nobody, repeats: true };
-        let mut delegate = Delegate { site: self, line: &line, retired };
-        let _ = runner.repeat(&mut delegate, &self.host, &post).await;
+    /// The `@reboot` lines of the crontabs that have not been run since this host started.
+    fn due_at_boot(&self, lines: &[Rc<Line>]) -> Vec<Rc<Line>> {
+        let is_first = |source: &str| {
+            let name =
+                format!("boot-{}", digest((nix::unistd::gethostname(), &self.owner, source)));
+            let home = state_home().ok_or(io::Error::other("this user has no home"));
+            home.and_then(|home| is_first_since_boot(&home.join(name))).unwrap_or_else(|error| {
+                output::warn(format!(
+                    "cannot record this boot, so @reboot lines run at each start: {error}. Set XDG_STATE_HOME"
+                ));
+                true
+            })
+        };
+        let mut known = HashMap::new();
+        let at_boot = lines.iter().filter(|line| line.entry.is_at_boot);
+        at_boot
+            .filter(|it| *known.entry(&it.source).or_insert_with(|| is_first(&it.source)))
+            .cloned()
+            .collect()
     }
 }

@@ -2,8 +2,6 @@
 
 use std::{fmt::Display, time::Duration};
 
-use serde::{Deserialize, Serialize};
-
 use super::{JobFlags, SHORTEST_TTL};
 use crate::{
     cli::{
@@ -23,7 +21,6 @@ const LATE_GRANTS: usize = 3;
 const EARLY: Duration = Duration::from_secs(60);
 
 /// A lease to run the command under.
-#[derive(Serialize, Deserialize)]
 pub struct Attempt {
     /// Those of the grant. The first is the one that the command is told of.
     pub names: Vec<Name>,
@@ -34,7 +31,6 @@ pub struct Attempt {
     pub is_own: bool,
 }
 
-#[derive(Serialize, Deserialize)]
 pub struct Ran {
     pub exit: Exit,
     /// It failed in a way that another attempt on this host may not.

@@ -10,8 +10,8 @@ use std::{
 };
 
 use nix::sys::signal::Signal;
-use serde::{Deserialize, Serialize};
-use tokio::{signal::unix::SignalKind, time::timeout};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use super::{Attempt, Performer, Ran};
 use crate::{
@@ -22,37 +22,54 @@ use crate::{
         values::millis,
     },
     client::{Client, ClientError, Moment},
-    domain::{Name, Note, OnceId, Outcome},
-    runner::{Ending, Job, Launch, Limits, Marks, Signals, Tail, reap_strays},
-    wire::{Lease, ReleaseRequest},
+    domain::{MIN_TTL_MS, Name, Note, OnceId, Outcome},
+    runner::{Ending, Job, Launch, Limits, Marks, Signals, Supervisor, Tail, Target},
+    wire::{Lease, ReleaseRequest, RenewRequest},
 };
 
 /// Whatever reads the output must not keep a release waiting.
 const DRAIN_WITHIN: Duration = Duration::from_millis(200);
 
-#[derive(Serialize, Deserialize)]
 pub enum Program {
     Words(Vec<OsString>),
     Cron(Launch),
 }
 
-#[derive(Serialize, Deserialize)]
 pub struct Plan {
     pub program: Program,
     pub timeout: Option<Duration>,
     pub kill_after: Option<Duration>,
+    pub target: Target,
     pub verbose: bool,
     pub keep_output: bool,
 }
 
-/// Runs the command as a child of this process, which has no others.
 pub struct Guard<'a> {
+    pub supervisor: &'a Supervisor,
     pub client: &'a Client,
     pub plan: &'a Plan,
     /// Those of whoever started this process.
     pub marks: &'a Marks,
     pub signals: Signals,
     pub repeats: bool,
+    /// The host has been told to stop, but lets its commands finish.
+    pub closing: &'a CancellationToken,
+}
+
+struct Failure {
+    why: String,
+    /// The run was cut short or never began, so another host may take it over.
+    is_interruption: bool,
+}
+
+impl Failure {
+    fn own(why: String) -> Option<Self> {
+        Some(Self { why, is_interruption: false })
+    }
+
+    fn interruption(why: impl Into<String>) -> Option<Self> {
+        Some(Self { why: why.into(), is_interruption: true })
+    }
 }
 
 /// The status as a shell gives it, and in words.
@@ -83,16 +100,9 @@ impl Performer for Guard<'_> {
     const OUTLIVES_REFUSALS: bool = false;
 
     async fn stopped(&mut self) -> i32 {
-        if !self.repeats {
-            return self.signals.next().await as i32;
-        }
-        let mut children = tokio::signal::unix::signal(SignalKind::child()).ok();
-        loop {
-            reap_strays();
-            tokio::select! {
-                signal = self.signals.next_stop() => return signal as i32,
-                Some(()) = async { children.as_mut()?.recv().await } => {}
-            }
+        match self.repeats {
+            true => self.signals.next_stop().await as i32,
+            false => self.signals.next().await as i32,
         }
     }
 
@@ -108,7 +118,7 @@ impl Performer for Guard<'_> {
             Err(exit) => return Ran { exit, may_retry: false },
         };
         let took = output::span(millis(started.elapsed()));
-        let words = failure.as_ref().map(|why| format!("failed after {took}: {why}"));
+        let words = failure.as_ref().map(|it| format!("failed after {took}: {}", it.why));
         self.say(&attempt, words.unwrap_or(format!("done after {took}")));
         if let Some(tail) = &mut tail {
             let _ = timeout(DRAIN_WITHIN, tail.drained()).await;
@@ -119,6 +129,8 @@ impl Performer for Guard<'_> {
                 .await;
         } else if attempt.is_own {
             self.release(&attempt, failure, tail.as_ref().map(Tail::text)).await;
+        } else if let Some(failure) = failure {
+            self.mark_as_failed(&attempt, &failure.why).await;
         }
         if let Some(tail) = &mut tail {
             tail.drained().await;
@@ -164,7 +176,7 @@ impl Guard<'_> {
 
     /// The attempt's deadline moves with each renewal.
     async fn run(&mut self, attempt: &mut Attempt, tail: &mut Option<Tail>) -> io::Result<Ending> {
-        let Plan { timeout, kill_after, .. } = *self.plan;
+        let Plan { timeout, kill_after, target, .. } = *self.plan;
         let marks = self.marks.with(&attempt.grant.leases);
         if attempt.grant.deadline.left() < attempt.grant.ttl / 4 {
             return Ok(Ending::Lapsed(None));
@@ -175,10 +187,11 @@ impl Guard<'_> {
         };
         *tail = self.plan.keep_output.then(|| Tail::of(&mut command)).transpose()?;
         let mut job = Job {
+            supervisor: self.supervisor,
             client: self.client,
             names: &attempt.names,
             grant: attempt.grant.clone(),
-            limits: Limits { timeout, kill_after },
+            limits: Limits { timeout, kill_after, target },
             due_ms: timeout
                 .and(attempt.once.as_ref())
                 .map(|_| due_while_running(Some(attempt.grant.ttl))),
@@ -194,7 +207,7 @@ impl Guard<'_> {
         &self,
         attempt: &Attempt,
         ending: io::Result<Ending>,
-    ) -> Result<(Ran, Option<String>), Exit> {
+    ) -> Result<(Ran, Option<Failure>), Exit> {
         let name = &attempt.names[0];
         let stopped = |why: &str| {
             Exit::new(
@@ -205,8 +218,15 @@ impl Guard<'_> {
         let (exit, failure, may_retry) = match ending {
             Ok(Ending::Finished(status)) => {
                 let (status, words) = describe(status);
-                let asked = self.signals.stop.map(|signal| format!("stopped by {signal}: {words}"));
-                (Exit::silent(status), asked.or((status != 0).then_some(words)), status != 0)
+                // A service manager may send TERM to the commands as well as to their host.
+                let fell_with_its_host =
+                    self.closing.is_cancelled() && status == 128 + Signal::SIGTERM as u8;
+                let failure = match self.signals.stop {
+                    Some(signal) => Failure::interruption(format!("stopped by {signal}: {words}")),
+                    None if fell_with_its_host => Failure::interruption(words),
+                    None => Failure::own(words).filter(|_| status != 0),
+                };
+                (Exit::silent(status), failure, status != 0)
             }
             Ok(Ending::TimedOut) => {
                 let note = format!(
@@ -215,17 +235,23 @@ impl Guard<'_> {
                 );
                 (
                     Exit::new(exit::TIMED_OUT, format!("stopped the command of {name}: it {note}")),
-                    Some(note),
+                    Failure::own(note),
                     true,
                 )
             }
-            Ok(Ending::Revoked) => {
-                (stopped(self.why_revoked(attempt).await), Some("its lease was lost".into()), false)
-            }
+            Ok(Ending::Revoked) => (
+                stopped(self.why_revoked(attempt).await),
+                Failure::interruption("its lease was lost"),
+                false,
+            ),
             Ok(Ending::Lapsed(failure)) => {
                 let cause = failure.map(|failure| format!(" ({failure})")).unwrap_or_default();
                 let why = "could not be renewed in time";
-                (stopped(&format!("{why}{cause}")), Some(format!("its lease {why}")), true)
+                (
+                    stopped(&format!("{why}{cause}")),
+                    Failure::interruption(format!("its lease {why}")),
+                    true,
+                )
             }
             Ok(Ending::Unstoppable) => {
                 let message = format!(
@@ -243,11 +269,15 @@ impl Guard<'_> {
                     Program::Words(words) => format!("cannot run {}: {error}", words[0].display()),
                     Program::Cron(_) => format!("cannot run its SHELL: {error}"),
                 };
-                (Exit::new(status, message), Some(format!("exit status {status}: {error}")), false)
+                (
+                    Exit::new(status, message),
+                    Failure::interruption(format!("exit status {status}: {error}")),
+                    false,
+                )
             }
             Err(error) => {
                 let message = format!("cannot start the watchdog: {error}");
-                (Exit::new(exit::CANNOT_EXECUTE, &message), Some(message), false)
+                (Exit::new(exit::CANNOT_EXECUTE, &message), Failure::interruption(message), false)
             }
         };
         Ok((Ran { exit, may_retry }, failure))
@@ -262,35 +292,57 @@ impl Guard<'_> {
         }
     }
 
+    /// So that the caller's release is on record as failed.
+    async fn mark_as_failed(&self, attempt: &Attempt, why: &str) {
+        for (name, lease) in attempt.names.iter().zip(leases(attempt)) {
+            let request = RenewRequest {
+                token: attempt.grant.token.clone(),
+                ttl_ms: Some(MIN_TTL_MS),
+                note: both(self.client.note_of(name, lease.fence).await, why),
+                due_ms: None,
+                failed: Some(true),
+            };
+            if let Err(error) = self.client.renew(name, &request).await {
+                output::warn(format!("could not mark the lease on {name} as failed: {error}"));
+            }
+        }
+    }
+
     /// A failure only warns: the command's status is what counts.
     async fn release(
         &mut self,
         attempt: &Attempt,
-        failure: Option<String>,
+        failure: Option<Failure>,
         output: Option<String>,
     ) {
         let (client, names, name) = (self.client, &attempt.names, &attempt.names[0]);
         let (grant, once) = (&attempt.grant, attempt.once.as_ref());
         let outcome = Some(if failure.is_some() { Outcome::Failed } else { Outcome::Done });
         let done = once.filter(|_| failure.is_none());
+        let (ended, is_interruption) = match &failure {
+            Some(failure) => ("has failed", failure.is_interruption),
+            None => ("is done", false),
+        };
         let note = match failure.filter(|_| attempt.is_on_record) {
-            Some(why) => both(client.note_of(name, leases(attempt)[0].fence).await, &why),
+            Some(it) => both(client.note_of(name, leases(attempt)[0].fence).await, &it.why),
             None => None,
         };
-        let request = ReleaseRequest { token: grant.token.clone(), outcome, note, output };
-        // Unless a server hears of a success while the lease lasts, the job runs again.
-        let (until, mut told) = (done.map_or(Moment::now(), |_| grant.deadline), false);
+        let (token, interrupted) = (grant.token.clone(), is_interruption.then_some(true));
+        let request = ReleaseRequest { token, outcome, note, output, interrupted };
+        // Unless a server hears of a run's end while the lease lasts, another host takes it over.
+        let must_tell = once.is_some() && !is_interruption;
+        let (until, mut told) = (if must_tell { grant.deadline } else { Moment::now() }, false);
         let began = Moment::now();
         let mut on_outage = |why: &ClientError| {
-            if done.is_some() && began.elapsed() > HICCUP && !std::mem::replace(&mut told, true) {
+            if must_tell && began.elapsed() > HICCUP && !std::mem::replace(&mut told, true) {
                 output::warn(format!(
-                    "retrying: the job is done, but no server has heard so yet ({why})"
+                    "retrying: the job {ended}, but no server has heard so yet ({why})"
                 ));
             }
         };
         let released = tokio::select! {
             released = client.release(names, &request, until, &mut on_outage) => released,
-            _ = self.signals.next_stop(), if done.is_some() => client.release(names, &request, Moment::now(), |_| {}).await,
+            _ = self.signals.next_stop(), if must_tell => client.release(names, &request, Moment::now(), |_| {}).await,
         };
         match (released, done) {
             (Ok(Some(_)), _) | (Ok(None), None) => {}

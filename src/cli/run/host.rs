@@ -4,13 +4,15 @@ use std::{
     cell::{Cell, RefCell},
     collections::{HashMap, VecDeque},
     convert::Infallible,
+    fmt::Debug,
     rc::Rc,
     time::Duration,
 };
 
 use futures_util::future::join_all;
+use sha2::{Digest, Sha256};
 use tokio::{
-    sync::{Notify, Semaphore},
+    sync::{Notify, Semaphore, SemaphorePermit},
     time::{sleep, timeout},
 };
 
@@ -18,7 +20,7 @@ use crate::{
     cli::{claim::this_process, output, values::millis},
     client::{Client, ClientError, Moment},
     domain::{Name, Owner, Schedule, Token},
-    runner::WallClock,
+    runner::{MOST_COMMANDS, WallClock},
     wire::{AttendRequest, AttendedJob, MAX_ATTENDED, PendingTrigger},
 };
 
@@ -29,12 +31,17 @@ const QUIET_OUTAGE: Duration = Duration::from_secs(10);
 const LEAVE_WITHIN: Duration = Duration::from_secs(1);
 const QUIET_STEP: Duration = Duration::from_secs(30);
 const QUESTIONS_AT_ONCE: usize = 8;
+/// A connection and the pipes for its output, with some to spare.
+const FILES_PER_OCCASION: u64 = 6;
 
 pub struct Host {
     pub client: Client,
     pub clock: WallClock,
     /// For what each job asks at its start.
     pub(super) questions: Semaphore,
+    places: Semaphore,
+    place_count: usize,
+    has_said_full: Cell<bool>,
     token: Token,
     owner: Owner,
     poll: Duration,
@@ -45,17 +52,34 @@ pub struct Host {
 pub struct Post {
     pub name: Name,
     pub schedule: Schedule,
+    pub digest: String,
+    source: Option<String>,
+    is_disputed: Cell<bool>,
     last_seen: Cell<Option<u64>>,
     triggers: RefCell<VecDeque<PendingTrigger>>,
     arrived: Notify,
 }
 
+/// A short text that is the same on every host for the same value.
+pub fn digest(value: impl Debug) -> String {
+    hex::encode(&Sha256::digest(format!("{value:?}"))[..8])
+}
+
 impl Post {
-    pub fn new(name: &Name, schedule: &Schedule) -> Rc<Self> {
-        let (last_seen, triggers, arrived) = Default::default();
+    /// `digest` stands for its command and variables, and `source` for its crontab.
+    pub fn new(
+        name: &Name,
+        schedule: &Schedule,
+        digest: String,
+        source: Option<String>,
+    ) -> Rc<Self> {
+        let (is_disputed, last_seen, triggers, arrived) = Default::default();
         Rc::new(Self {
             name: name.clone(),
             schedule: schedule.clone(),
+            digest,
+            source,
+            is_disputed,
             last_seen,
             triggers,
             arrived,
@@ -74,7 +98,15 @@ impl Post {
     fn as_attended(&self) -> AttendedJob {
         let (schedule, tz) =
             (self.schedule.expression.as_str().into(), self.schedule.zone_name().into());
-        AttendedJob { name: self.name.clone(), schedule, tz, after: self.last_seen.get() }
+        let (digest, source) = (Some(self.digest.clone()), self.source.clone());
+        AttendedJob {
+            name: self.name.clone(),
+            schedule,
+            tz,
+            digest,
+            source,
+            after: self.last_seen.get(),
+        }
     }
 }
 
@@ -88,9 +120,42 @@ fn in_requests(posts: &[Rc<Post>]) -> impl Iterator<Item = &[Rc<Post>]> {
 impl Host {
     pub fn new(client: Client, owner: Option<Owner>, poll: Duration) -> Self {
         let (token, owner) = (Token::random(), owner.unwrap_or_else(this_process));
-        let (questions, (clock, has_warned)) =
+        let (questions, (clock, has_warned, has_said_full)) =
             (Semaphore::new(QUESTIONS_AT_ONCE), Default::default());
-        Self { client, clock, questions, token, owner, poll, has_warned }
+        let files = rlimit::Resource::NOFILE.get_soft().unwrap_or(u64::MAX);
+        let place_count =
+            (files.saturating_sub(64) / FILES_PER_OCCASION).clamp(1, MOST_COMMANDS as u64) as usize;
+        let places = Semaphore::new(place_count);
+        Self {
+            client,
+            clock,
+            questions,
+            places,
+            place_count,
+            has_said_full,
+            token,
+            owner,
+            poll,
+            has_warned,
+        }
+    }
+
+    /// The right to run one occasion, or to stand by for it. It is taken before the lease, so that
+    /// another host can run what this one has no room for.
+    pub(super) async fn place(&self) -> SemaphorePermit<'_> {
+        let is_full = self.places.available_permits() == 0;
+        if !self.has_said_full.replace(is_full) && is_full {
+            let limit = if self.place_count < MOST_COMMANDS {
+                "its limit on open files allows"
+            } else {
+                "it can guard"
+            };
+            output::warn(format!(
+                "this host runs or stands by for {} occasions, which is all that {limit}. More wait their turn",
+                self.place_count
+            ));
+        }
+        self.places.acquire().await.expect("it is never closed")
     }
 
     pub async fn watch_the_clock(&self) -> Infallible {
@@ -116,10 +181,19 @@ impl Host {
 
     /// If no server hears of it, the host drops off the lists by itself.
     pub async fn leave(&self, posts: &[Rc<Post>]) {
+        self.depart(posts, None).await
+    }
+
+    /// For jobs that have gone from this host's crontab.
+    pub async fn retire(&self, posts: &[Rc<Post>]) {
+        self.depart(posts, Some(true)).await
+    }
+
+    async fn depart(&self, posts: &[Rc<Post>], retire: Option<bool>) {
         let leave = async |some| {
-            self.client
-                .attend(&AttendRequest { leave: Some(true), wait_ms: None, ..self.request(some) })
-                .await
+            let request =
+                AttendRequest { leave: Some(true), retire, wait_ms: None, ..self.request(some) };
+            self.client.attend(&request).await
         };
         let _ = timeout(LEAVE_WITHIN, join_all(in_requests(posts).map(leave))).await;
     }
@@ -128,7 +202,7 @@ impl Host {
         let (token, owner, wait_ms) =
             (self.token.clone(), self.owner.clone(), Some(millis(self.poll)));
         let jobs = posts.iter().map(|post| post.as_attended()).collect();
-        AttendRequest { token, owner, jobs, wait_ms, leave: None }
+        AttendRequest { token, owner, jobs, wait_ms, leave: None, retire: None }
     }
 
     async fn attend_some(&self, posts: &[Rc<Post>]) -> Infallible {
@@ -138,6 +212,15 @@ impl Host {
             match self.client.attend(&self.request(posts)).await {
                 Ok(list) => {
                     failing_since.take().inspect(|_| self.has_warned.set(false));
+                    for post in posts {
+                        let is_disputed = list.disagreeing.contains(&post.name);
+                        if !post.is_disputed.replace(is_disputed) && is_disputed {
+                            output::warn(format!(
+                                "the hosts of {} disagree on its schedule, command or variables, yet share its occasions. Unless an edit is being rolled out, give the jobs different names",
+                                post.name
+                            ));
+                        }
+                    }
                     for trigger in list.triggers {
                         let Some(post) = by_name.get(&trigger.name) else { continue };
                         post.last_seen.set(Some(trigger.number));

@@ -8,11 +8,12 @@ mod repeat;
 use std::{ffi::OsString, time::Duration};
 
 use clap::Args;
+use tokio_util::sync::CancellationToken;
 
 pub use self::{
     attempts::{Attempt, Performer, Ran, Runner},
     guard::{Guard, Plan, Program},
-    host::{Host, Post},
+    host::{Host, Post, digest},
 };
 use super::{
     claim::{Caller, ClaimFlags},
@@ -22,7 +23,7 @@ use super::{
 };
 use crate::{
     client::Grant,
-    runner::{Marks, Signals},
+    runner::{Marks, Role, Signals, Supervisor, Target},
 };
 
 const SHORTEST_TTL: Duration = Duration::from_secs(1);
@@ -41,7 +42,7 @@ LEASEHOLD_ATTEMPT.
 Exit status:
   the command's, or 128 + its signal
   0    already done or cancelled, or paused under a schedule: nothing to run
-  74   other hosts have spent the attempts
+  74   the occasion has failed on another host, and is not tried again
   75   held by someone else (see -E), or paused
   69   no server could say yes or no
   76   the lease was lost and the command was stopped
@@ -81,6 +82,10 @@ pub struct JobFlags {
     /// The gap from TERM to KILL. Default: 10s after --timeout, and no KILL after a signal
     #[arg(long, value_name = "D", value_parser = duration)]
     pub kill_after: Option<Duration>,
+    /// Who gets a stop first. `command` suits a wrapper that passes it on: the rest get theirs when
+    /// it has ended
+    #[arg(long, value_name = "WHO", default_value = "group")]
+    signal: Target,
     /// Print a line on standard error for each decision
     #[arg(short, long)]
     pub verbose: bool,
@@ -91,8 +96,8 @@ pub struct JobFlags {
 
 impl JobFlags {
     pub fn plan(&self, program: Program) -> Plan {
-        let Self { timeout, kill_after, verbose, keep_output, .. } = *self;
-        Plan { program, timeout, kill_after, verbose, keep_output }
+        let Self { timeout, kill_after, signal: target, verbose, keep_output, .. } = *self;
+        Plan { program, timeout, kill_after, target, verbose, keep_output }
     }
 }
 
@@ -107,10 +112,12 @@ impl Run {
         let runner = Runner { flags, client, names, caller, repeats };
         let (plan, signals) =
             (&flags.plan(Program::Words(self.command.clone())), Signals::catch()?);
-        let mut guard = Guard { client, plan, marks: &caller.marks, signals, repeats };
+        let (supervisor, closing) = (&Supervisor::start(Role::Run)?, &CancellationToken::new());
+        let mut guard =
+            Guard { supervisor, client, plan, marks: &caller.marks, signals, repeats, closing };
         match claim.occasion.schedule()? {
             Some(schedule) if repeats => {
-                let posts = [Post::new(&claim.name, &schedule)];
+                let posts = [Post::new(&claim.name, &schedule, digest(&self.command), None)];
                 let ended = tokio::select! {
                     never = host.watch_the_clock() => match never {},
                     never = host.attend(&posts) => match never {},

@@ -1,4 +1,8 @@
 //! `--repeat`, and each line of a crontab: one occasion after another.
+//!
+//! A host asks for an occasion when it is triggered, or when its instant comes. Later than that, it
+//! asks only if the job had this schedule then and no pause has ended since. The server grants it
+//! unless it is done, cancelled, paused or has failed.
 
 use std::time::Duration;
 
@@ -14,13 +18,15 @@ use crate::{
     client::{ClientError, Moment},
     domain::{Occasion, Schedule},
     runner::until,
-    wire::Job,
+    wire::{Job, Scheduled},
 };
 
 /// An occasion that only an outage kept from running is still run if it is no older than this.
 const MADE_UP_FOR: Duration = Duration::from_secs(60);
 /// A host that starts joins an occasion that is no older than this.
 const JOINED_FOR: Duration = Duration::from_secs(3600);
+/// A host that comes to an occasion later than this has missed its instant.
+const ON_TIME: Duration = Duration::from_secs(2);
 
 impl Runner<'_> {
     /// Returns only when it is stopped, or on a refusal that every occasion would get.
@@ -43,6 +49,11 @@ impl Runner<'_> {
                 trigger = post.next_trigger() => Some(trigger),
                 is_due = host.clock.reach(occasion.at) => if is_due { None } else { continue },
             };
+            let _place = tokio::select! {
+                biased;
+                _ = performer.stopped() => return Ok(()),
+                place = host.place() => place,
+            };
             if let Some(trigger) = trigger {
                 let terms = flags.triggered(trigger, occasion);
                 let mut claim = Claim { until: Moment::NEVER, ..self.claim(&terms) };
@@ -50,6 +61,16 @@ impl Runner<'_> {
                 continue;
             }
             occasion = self.first_still_wanted(schedule, occasion, behind);
+            let is_passed_over = tokio::select! {
+                biased;
+                _ = performer.stopped() => return Ok(()),
+                was_paused = self.was_paused(host, occasion) => was_paused,
+            };
+            if is_passed_over {
+                self.say(format!("{} fell before the end of a pause", occasion.at));
+                occasion = schedule.after(occasion.at);
+                continue;
+            }
             let terms = flags.scheduled(occasion);
             let mut claim = self.claim(&terms);
             let usual = if behind { occasion.gap().min(MADE_UP_FOR) } else { Duration::ZERO };
@@ -66,18 +87,34 @@ impl Runner<'_> {
         let (latest, catch_up) =
             (schedule.latest(Timestamp::now()), self.flags.claim.occasion.catch_up);
         let is_young = || latest.at + catch_up.unwrap_or(JOINED_FOR) >= Timestamp::now();
-        while is_young() && Timestamp::now() < latest.next {
-            if catch_up.is_some() {
-                return latest;
-            }
+        while schedule.expression.fires() && is_young() && Timestamp::now() < latest.next {
             let _turn = host.questions.acquire().await;
             match self.client.job(&self.names[0]).await {
-                Ok(Some(job)) if was_known(&job, latest) => return latest,
+                Ok(job) if was_scheduled(job.as_ref(), schedule, latest, catch_up.is_some()) => {
+                    return latest;
+                }
                 Err(ClientError::Unanswered { .. }) => {}
                 _ => break,
             }
         }
         schedule.after(latest.at)
+    }
+
+    /// Whether a pause has ended since an instant that this host has missed. A run that was cut
+    /// short is still taken over.
+    async fn was_paused(&self, host: &Host, occasion: Occasion) -> bool {
+        while occasion.at + ON_TIME < Timestamp::now() {
+            let _turn = host.questions.acquire().await;
+            match self.client.job(&self.names[0]).await {
+                Ok(Some(job)) => {
+                    let resumed_at = job.scheduled.as_ref().and_then(|known| known.resumed_at);
+                    return resumed_at > Some(occasion.at) && !has_begun(&job, occasion);
+                }
+                Err(ClientError::Unanswered { .. }) => {}
+                _ => break,
+            }
+        }
+        false
     }
 
     /// Gives the occasion's status, or the exit if there is to be no other.
@@ -126,11 +163,23 @@ impl Runner<'_> {
     }
 }
 
-/// Whether some host has tried the occasion, or one was expected to.
-fn was_known(job: &Job, occasion: Occasion) -> bool {
-    let shows_it = |run: &crate::wire::Run| {
-        run.started_at < occasion.at || run.once == Some(occasion.at.to_string())
+fn has_begun(job: &Job, occasion: Occasion) -> bool {
+    job.last_run.as_ref().is_some_and(|run| run.once == Some(occasion.at.to_string()))
+}
+
+/// Whether the job had this schedule at the occasion's instant. With `covers_a_new_job`, its first
+/// schedule counts for the time before it too.
+fn was_scheduled(
+    job: Option<&Job>,
+    schedule: &Schedule,
+    occasion: Occasion,
+    covers_a_new_job: bool,
+) -> bool {
+    let fits = |known: &Scheduled| {
+        (&*known.schedule, &*known.tz) == (schedule.expression.as_str(), schedule.zone_name())
+            && (known.since <= occasion.at || covers_a_new_job && !known.is_changed)
+            && known.resumed_at <= Some(occasion.at)
     };
-    job.due_at.is_some_and(|due| due <= occasion.next)
-        || job.last_run.as_ref().is_some_and(shows_it)
+    job.is_some_and(|job| has_begun(job, occasion))
+        || job.and_then(|job| job.scheduled.as_ref()).map_or(covers_a_new_job, fits)
 }

@@ -1,11 +1,14 @@
 //! Where state folders are on this host, and opening one.
 
-use std::{env, fs, net::SocketAddr, path::PathBuf, sync::Arc};
+use std::{fs, net::SocketAddr, path::PathBuf, sync::Arc};
 
 use sha2::{Digest, Sha256};
 
 use crate::{
-    cli::exit::{self, Exit, Result},
+    cli::{
+        environment,
+        exit::{self, Exit, Result},
+    },
     store::{
         RecoveryOptions,
         backend::redis::RedisUrl,
@@ -28,12 +31,10 @@ pub struct Folders {
 
 impl Folders {
     pub fn new(redis: Option<&RedisUrl>, key_prefix: &KeyPrefix) -> Self {
-        let given = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
-        let root = given.or(env::home_dir().map(|home| home.join(".local/state")));
         let (kind, place) = redis.map_or(("embedded", String::new()), |url| ("redis", url.place()));
         let digest = Sha256::digest(format!("{place} {}", key_prefix.as_str()));
         Self {
-            root: root.map(|root| root.join("leasehold")),
+            root: environment::state_home(),
             store: format!("{kind}-{}", hex::encode(&digest[..6])),
             key_prefix: key_prefix.as_str().into(),
         }

@@ -40,7 +40,8 @@ local function run(batch, path, number, at, key_count, epoch, fence, offset, lat
   local result = Rule.TakeShortcuts
     and Rule.ExpireByTheEarlier
     and Rule.StartByTheLater
-    and (path == 'ops/heartbeat' or key_count <= Keys.PLAIN and (path == 'ops/acquire' or path == 'ops/release'))
+    and (path == 'ops/acquire' or path == 'ops/release' or path == 'ops/heartbeat')
+    and (key_count <= Keys.PLAIN or path == 'ops/heartbeat')
     and Plain.run(batch, path, number, at, key_count, epoch, fence, offset, latest, name, args)
   if result then
     return nil, result
@@ -78,7 +79,7 @@ end
 local batch = cmsgpack.unpack(ARGV[1])
 local time = redis.call('TIME')
 batch.wall, batch.work = time[1] * 1000 + math.floor(time[2] / 1000), 0
--- A due time has passed only if this server's wall clock agrees, so one wrong clock raises no alert.
+-- A due time has passed only if this server's clock agrees, so one wrong clock raises no alert.
 batch.due_by = math.min(batch.wall, batch.host_time)
 
 -- The replication ID changes at each start and promotion, whatever proxy stands in front.

@@ -34,13 +34,18 @@ operations! {
         owner: &'a Owner,
         schedule: &'a str,
         tz: &'a str,
+        digest: Option<&'a Note>,
+        source: Option<&'a Note>,
         /// How long the host stays listed.
         stay: u64,
-        /// For a job that has no due time, or one from another schedule.
+        /// The host stays, and the copy has room.
+        may_add: bool,
+        retire: bool,
+        /// For a job that has no due time, or one from another schedule. None if it never comes.
         due: Option<u64>,
         remember: u64,
         after: u64,
-    } -> Vec<domain::Trigger>;
+    } -> domain::News;
 
     "trigger", Ordinary, Client, Trigger<'a> { once: &'a OnceId, note: Option<&'a Note> } -> Triggered;
 

@@ -23,6 +23,7 @@ operations! {
         once: Option<&'a OnceId>,
         remember: Option<u64>,
         attempts: Option<u64>,
+        failure_is_final: bool,
         retry_delay: Option<u64>,
         due: Option<u64>,
         /// How long a refused caller keeps its place. None gives it up.
@@ -44,6 +45,8 @@ operations! {
         note: Option<&'a Note>,
         /// The job is not overdue for so long.
         due: Option<u64>,
+        /// A release that states no outcome is to count as failed.
+        failed: bool,
         /// It belongs to a grant that has yet to be reported.
         unreported: bool,
         /// The copy is full, so a short lease cannot become a lasting one.
@@ -55,6 +58,7 @@ operations! {
         outcome: Option<Outcome>,
         note: Option<&'a Note>,
         output: Option<&'a str>,
+        interrupted: bool,
     } -> Ended;
 
     "abandon", Urgent, Server, Abandon {

@@ -79,8 +79,23 @@ async fn the_next_in_line_takes_over_until_one_finishes(a: &Server, b: &Server) 
 }
 
 on_every_store!(
+    a_failure_is_final_on_request_unless_it_was_interrupted,
     a_done_id_is_refused_until_it_is_forgotten,
     a_done_id_is_remembered_only_as_long_as_asked,
     hosts_with_skewed_clocks_run_a_short_job_once,
     the_next_in_line_takes_over_until_one_finishes,
 );
+
+async fn a_failure_is_final_on_request_unless_it_was_interrupted(a: &Server, b: &Server) {
+    let terms = json!({"once": "x", "retry_failed": false});
+    let token = a.take("job", terms.clone()).await["token"].take();
+    let cut_short = |outcome| json!({"token": token, "outcome": outcome, "interrupted": true});
+    a.post("job", "release", cut_short("done")).await.is("invalid_request").says("`failed`");
+    a.post("job", "release", cut_short("failed")).await.ok();
+    let second = b.take("job", terms.clone()).await;
+    let standby = a.join("job", terms.clone()).await;
+    b.finish(&second, Some("failed")).await.ok();
+    standby.await.unwrap().is("attempts_spent");
+    b.acquire("job", terms).await.is("attempts_spent");
+    assert_eq!(a.take("job", json!({"once": "x"})).await["attempt"], 3);
+}

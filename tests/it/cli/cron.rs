@@ -1,57 +1,11 @@
 //! `leasehold cron`.
 
-use std::{collections::BTreeMap, fs, os::unix::fs::PermissionsExt, process::Command};
+use std::{collections::BTreeMap, fs, os::unix::fs::PermissionsExt};
 
 use nix::sys::signal::Signal;
-use tempfile::TempDir;
 
+use super::tab::{Tab, attended};
 use crate::support::{clock::Clock, receiver::Receiver, server::BINARY, *};
-
-/// A crontab in a folder that is its commands' home.
-struct Tab(TempDir);
-
-impl Tab {
-    fn of(text: &str) -> Self {
-        let tab = Self(TempDir::new().unwrap());
-        tab.write(text);
-        tab
-    }
-
-    /// A line that starts with `/N ` runs every so many seconds.
-    fn write(&self, text: &str) {
-        let expand = |line: &str| match line.strip_prefix('/').and_then(|rest| rest.split_once(' '))
-        {
-            Some((every, rest)) => {
-                format!("# leasehold: schedule='*/{every} * * * * *'\n@hourly {rest}\n")
-            }
-            None => format!("{line}\n"),
-        };
-        fs::write(self.0.path().join("tab"), text.lines().map(expand).collect::<String>()).unwrap();
-    }
-
-    fn cron(&self, url: &str, flags: &str) -> Command {
-        let mut command = leasehold(&format!("cron --tz UTC --url {url} {flags}"));
-        command.arg(self.0.path().join("tab")).env("HOME", self.0.path());
-        command
-    }
-
-    fn read(&self, file: &str) -> String {
-        fs::read_to_string(self.0.path().join(file)).unwrap_or_default()
-    }
-
-    async fn gets(&self, file: &str, lines: usize) -> String {
-        eventually(&format!("{file} has {lines} lines"), async || {
-            self.read(file).lines().count() >= lines
-        })
-        .await;
-        self.read(file)
-    }
-}
-
-async fn attended(server: &Api, name: &str, hosts: usize) {
-    let count = async || server.job(name).await["hosts"].as_array().map(Vec::len);
-    eventually(&format!("{hosts} attend {name}"), async || count().await == Some(hosts)).await;
-}
 
 #[tokio::test]
 async fn three_hosts_miss_and_double_nothing_through_deploys_and_a_wipe() {
@@ -133,7 +87,7 @@ async fn hup_reloads_and_term_lets_commands_finish_until_a_second_comes() {
     let tab = Tab::of(&format!("{slow}\n# leasehold: name=old\n@yearly true"));
     let mut host = Process::start(tab.cron(&server.url, ""));
     tab.gets("began", 1).await;
-    tab.write("@reboot true");
+    tab.write("@boot true");
     host.signal(Signal::SIGHUP);
     host.says("keeping the old crontab").await;
     attended(&server, "old", 1).await;
@@ -141,7 +95,7 @@ async fn hup_reloads_and_term_lets_commands_finish_until_a_second_comes() {
     tab.write(&format!("# leasehold: name=new\n/1 echo >> new\n{slow}"));
     host.signal(Signal::SIGHUP);
     tab.gets("new", 1).await;
-    attended(&server, "old", 0).await;
+    eventually("it retires", async || server.job("old").await.is_null()).await;
     host.signal(Signal::SIGTERM);
     attended(&server, "slow", 0).await;
     assert_eq!(
@@ -185,14 +139,14 @@ async fn a_system_line_runs_as_its_user_and_without_the_hosts_key() {
 #[tokio::test]
 async fn what_cannot_be_honoured_names_its_line_and_nothing_runs() {
     let cases = [
-        ("* * * * * true\n\n@reboot true".into(), "", "line 3: @reboot"),
-        ("# leasehold: timout=1h\n@daily true".into(), "", "line 2: \"timout\" is no option"),
-        ("# leasehold: timeout=soon\n@daily true".into(), "", "line 2: invalid value 'soon'"),
+        ("* * * * * true\n\n@boot true".into(), "", "line 3: bad schedule"),
+        ("# leasehold: timout=1h\n@daily true".into(), "", "line 1: \"timout\" is no option"),
+        ("# leasehold: timeout=soon\n@daily true".into(), "", "line 1: invalid value 'soon'"),
         ("# leasehold: local attempts=2\n@daily true".into(), "", "A local line takes"),
         (
             "# leasehold: name=a\n@daily x\n# leasehold: name=a\n@daily y".into(),
             "",
-            "line 4: an earlier job",
+            "line 3: an earlier job",
         ),
         ("@daily no-such-user true".into(), "--system", "line 1: there is no user"),
         ("#\n".repeat(10_001), "", "over 10,000 lines"),

@@ -1,19 +1,24 @@
 //! The command line, against the real binary and real processes.
 
+mod busy_host;
 mod commands;
 mod cron;
+mod crontabs;
 mod descendants;
 mod environment;
 mod gates;
 mod jobs;
 mod nesting;
+mod pipelines;
 mod repeat;
 mod run;
 mod run_once;
 mod schedules;
 mod signals;
 mod stopping;
+mod tab;
 mod terminal;
+mod unasked;
 
 use std::process::Command;
 

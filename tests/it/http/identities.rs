@@ -89,7 +89,7 @@ async fn keys_follow_a_rotation_outlast_an_outage_and_a_flood_stops_here() {
         join_all((0..20).map(unknown))
             .await
             .iter()
-            .for_each(|reply| _ = reply.is("unauthenticated"));
+            .for_each(|reply| assert!([401, 503].contains(&reply.status), "{}", reply.text));
         ask(&server, &new.sign(&issuer.claims(300))).await.ok();
         server.get("/readyz").await.text.contains("cannot get the signing keys")
     };
@@ -98,11 +98,12 @@ async fn keys_follow_a_rotation_outlast_an_outage_and_a_flood_stops_here() {
 }
 
 #[tokio::test]
-async fn the_command_line_fetches_tokens_from_github_and_refreshes_them() {
+async fn the_command_line_refreshes_its_tokens_though_github_and_the_issuer_are_slow_and_ahead() {
     let key = SigningKey::new("1");
     let (issuer, github) = (Issuer::start(&key).await, Receiver::start().await);
+    [&issuer.site, &github].iter().for_each(|site| site.set(|site| site.delay_ms = 2_500));
     let (server, _file) = server_with(&issuer.identity("deploy:")).await;
-    let mut run = server.cli("run --identity github --wait 1m --ttl 6s deploy:web -- sleep 10");
+    let mut run = server.cli("run --identity github --wait 1m --ttl 4s deploy:web -- sleep 14");
     Process::run(server.cli("status --identity github deploy:web"))
         .await
         .complains(77, "id-token: write");
@@ -110,7 +111,9 @@ async fn the_command_line_fetches_tokens_from_github_and_refreshes_them() {
     run.env("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "runner");
     let issue = async {
         loop {
-            github.reply("/token", json!({"value": key.sign(&issuer.claims(8))}));
+            let mut claims = issuer.claims(12);
+            claims["nbf"] = json!(number(&claims["nbf"]) + 30);
+            github.reply("/token", json!({"value": key.sign(&claims)}));
             pause(200).await;
         }
     };
@@ -118,6 +121,23 @@ async fn the_command_line_fetches_tokens_from_github_and_refreshes_them() {
     let asked = github.message(1).await;
     assert_eq!(asked.uri.query(), Some("api-version=2.0&audience=leasehold"));
     assert_eq!(asked.headers["authorization"], "Bearer runner");
+}
+
+#[tokio::test]
+async fn an_issuer_with_a_path_works_as_on_eks() {
+    let (key, site) = (SigningKey::new("1"), Receiver::start().await);
+    let issuer = format!("{}/id/0123ABCD", site.url);
+    let discovery = json!({"issuer": issuer, "jwks_uri": format!("{issuer}/keys")});
+    site.reply("/id/0123ABCD/.well-known/openid-configuration", discovery);
+    site.reply("/id/0123ABCD/keys", json!({"keys": [key.public()]}));
+    let (server, _file) = server_with(&format!(
+        "[[identity]]\nname = 'pod'\nissuer = '{issuer}'\naudience = 'leasehold'\nrole = 'lock'\n\
+         claims = {{ 'kubernetes.io' = {{ namespace = 'shop' }} }}\nprefixes = ['deploy:']"
+    ))
+    .await;
+    let expires = jiff::Timestamp::now().as_second() + 300;
+    let claims = json!({"iss": issuer, "aud": ["leasehold"], "exp": expires, "kubernetes.io": {"namespace": "shop"}});
+    answered(async || ask(&server, &key.sign(&claims)).await).await.ok();
 }
 
 #[tokio::test]

@@ -4,7 +4,8 @@ use crate::support::{receiver::Receiver, *};
 
 /// Blanks what differs from run to run, but not its type.
 fn steady(value: &mut Value) {
-    const VARY: [&str; 8] = [
+    const VARY: [&str; 9] = [
+        "since",
         "fence",
         "store_id",
         "version",

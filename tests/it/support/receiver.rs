@@ -26,6 +26,7 @@ pub struct State {
     /// In place of 200. With 0, no reply ever comes.
     pub status: Option<u16>,
     pub location: String,
+    pub delay_ms: u64,
 }
 
 pub struct Receiver {
@@ -42,13 +43,14 @@ impl Receiver {
             state: Arc::clone(&state),
         };
         let answer = async move |uri: Uri, headers, text: String| {
-            let (status, location, reply) = {
+            let (status, location, reply, delay_ms) = {
                 let mut state = state.lock().unwrap();
                 let reply = state.replies.get(uri.path()).map(Value::to_string).unwrap_or_default();
                 let body = serde_json::from_str(&text).unwrap_or_default();
                 state.messages.push(Message { uri, headers, text, body });
-                (state.status.unwrap_or(200), state.location.clone(), reply)
+                (state.status.unwrap_or(200), state.location.clone(), reply, state.delay_ms)
             };
+            super::pause(delay_ms).await;
             let Ok(status) = StatusCode::from_u16(status) else {
                 return std::future::pending().await;
             };

@@ -52,7 +52,8 @@ function Bucket.open_fully(bucket)
     bucket.history, bucket.evicted = select(7, struct.unpack(BODY, bucket.record))
     -- stylua: ignore
     bucket.version, bucket.floor, bucket.lost, bucket.tended, bucket.unseen, bucket.replicas,
-      bucket.replicas_at, bucket.barrier, bucket.in_sync = struct.unpack(TAIL, bucket.record, AFTER_BODY)
+      bucket.replicas_at, bucket.barrier, bucket.in_sync =
+      struct.unpack(TAIL, bucket.record, AFTER_BODY)
   else
     bucket.version, bucket.floor, bucket.lost, bucket.tended, bucket.unseen = 0, 0, 0, 0, 0
     bucket.replicas, bucket.replicas_at, bucket.barrier, bucket.in_sync = 0, 0, 0, ''

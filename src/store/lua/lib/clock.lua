@@ -1,4 +1,5 @@
--- The store's clock, which may lose time and never gains it. recovery/clock.rs is the servers' half.
+-- The store's clock, which may lose time and never gains it.
+-- recovery/clock.rs is the servers' half.
 --
 --   wall    Redis's own time. It dates what users read, and nothing ends by it.
 --   start   Redis's time plus the bucket's offset. New ends count from it.

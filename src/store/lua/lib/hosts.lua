@@ -33,12 +33,13 @@ function Hosts.save(lock, hosts)
   Ends.set(lock, Ends.HOSTS, forgotten_at(hosts))
 end
 
--- Puts a host in place of its earlier entry.
+-- Puts a host in place of its earlier entry, and returns those that attend now.
 function Hosts.put(lock, hosts, host)
   local kept = Hosts.present(lock, hosts, host.id)
   kept[math.min(#kept + 1, Limit.HOSTS)] = host
   lock.bucket.batch.work = lock.bucket.batch.work + #kept / 4
   Hosts.save(lock, kept)
+  return Hosts.present(lock, kept)
 end
 
 function Hosts.sweep(lock)

@@ -17,6 +17,7 @@ local Number = require('lib/number')
 local PauseIndex = require('lib/pause_index')
 local Pauses = require('lib/pauses')
 local Run = require('lib/run')
+local Schedules = require('lib/schedules')
 
 local Job = {}
 
@@ -263,6 +264,7 @@ function Job.show(lock, job)
     due = job.due > 0 and job.due or nil,
     pause = job.pause and Pauses.show(lock, job.pause),
     hosts = Hosts.present(lock, Hosts.read(lock)),
+    scheduled = Schedules.show(lock),
     last_run = Job.last_run(lock, job),
   }
 end

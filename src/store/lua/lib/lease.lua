@@ -6,6 +6,7 @@
 --   reports      how many replies may have told a client of it; see ops/retract
 --   reporter     the only server that has it in its journal, or 0 if several may
 --   edits        how often it was revoked or its note changed
+--   failed       a step of its work has failed
 --   key          the name of the API key that took it
 local Clock = require('lib/clock')
 
@@ -14,7 +15,7 @@ local Lease = { ACTIVE = 0, REVOKED = 1, MIN_HOLD = 2, MANY_REPORTS = 255 }
 local RECORD = '>c16BBdI6I6I6I6I6I4Hc0Hc0I6'
 Lease.RECORD = RECORD
 -- Left out while all of them are empty.
-local EXTRAS = '>I4I4Hc0Hc0'
+local EXTRAS = '>BI3I4Hc0Hc0'
 
 -- What precedes the lease in the record of a lock that has nothing else: see lib/lock.
 Lease.ALONE = string.rep('\0', 18)
@@ -39,7 +40,9 @@ function Lease.decode(record, from)
     reporter = reporter,
   }
   if rest <= #record then
-    lease.attempt, lease.edits, lease.note, lease.key = struct.unpack(EXTRAS, record, rest)
+    local failed
+    failed, lease.attempt, lease.edits, lease.note, lease.key = struct.unpack(EXTRAS, record, rest)
+    lease.failed = failed == 1 or nil
   end
   return lease
 end
@@ -50,9 +53,9 @@ function Lease.if_alone(record)
   return is_alone and Lease.decode(record, #Lease.ALONE + 1) or nil
 end
 
-function Lease.extras(note, key, attempt, edits)
+function Lease.extras(note, key, attempt, edits, failed)
   note, key = note or '', key or ''
-  return struct.pack(EXTRAS, attempt or 0, edits or 0, #note, note, #key, key)
+  return struct.pack(EXTRAS, failed and 1 or 0, attempt or 0, edits or 0, #note, note, #key, key)
 end
 
 function Lease.encode(lease)
@@ -62,8 +65,8 @@ function Lease.encode(lease)
     lease.ttl, lease.hold_until, lease.remember, lease.max_holders,
     #lease.owner, lease.owner, #lease.once, lease.once, lease.reporter
   )
-  if lease.attempt or lease.edits or lease.note or lease.key then
-    return record .. Lease.extras(lease.note, lease.key, lease.attempt, lease.edits)
+  if lease.attempt or lease.edits or lease.note or lease.key or lease.failed then
+    return record .. Lease.extras(lease.note, lease.key, lease.attempt, lease.edits, lease.failed)
   end
   return record
 end

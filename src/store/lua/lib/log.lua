@@ -112,7 +112,7 @@ function Log.remove(bucket, ...)
 end
 
 -- Gives a change a new dot, and stores it. If it replaces a version that the vector does not cover,
--- some copy may offer that again. It then `shadows` that, and its ending lasts as long as that would.
+-- some copy may offer that again. It then `shadows` that, and its ending lasts as long.
 function Log.append(bucket, reach, entry)
   local old, key = Log.read(bucket, entry.key), entry.key
   entry.shadows = old and (old.shadows or not Log.covers(bucket, old))

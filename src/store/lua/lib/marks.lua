@@ -15,6 +15,8 @@ local Marks = {
   ALERT = '\6',
   -- Followed by a paused prefix.
   PREFIX = '\7',
+  SCHEDULE = '\8',
+  PAUSES_ENDED = '\9',
 }
 
 local ENTRY = '>dI6I6'
@@ -26,7 +28,7 @@ end
 -- What the index of pauses lists the mark as, if it is a pause.
 local function as_pause(lock, id)
   return id == Marks.PAUSE and lock.name .. '\0'
-    or lock.name == Reserved.PREFIXES and string.sub(id, 2)
+    or string.sub(id, 1, 1) == Marks.PREFIX and string.sub(id, 2)
 end
 
 function Marks.decode(id, entry)

@@ -33,6 +33,7 @@ local function combine(lock, present, lease)
   end
   present.ends, present.state =
     math.max(present.ends, lease.ends), math.max(present.state, lease.state)
+  present.failed = present.failed or lease.failed
   if (lease.edits or 0) > (present.edits or 0) then
     present.edits, present.note, lock.edited = lease.edits, lease.note, true
   end

@@ -7,7 +7,7 @@ local Wake = require('lib/wake')
 
 local Occasions = {}
 
-local DONE, COUNT = '>Hc0BHc0', '>I4'
+local DONE, COUNT = '>Hc0BHc0', '>BI3'
 
 function Occasions.done(lock, once)
   local mark = Marks.find(lock, once)
@@ -36,19 +36,22 @@ end
 function Occasions.tally(lock, once)
   local tally = Marks.find(lock, Marks.TALLY .. once)
   if tally then
-    local count, rest = struct.unpack(COUNT, tally.body)
-    tally.count, tally.run = count, Run.decode(tally.body, rest)
+    local interrupted, count, rest = struct.unpack(COUNT, tally.body)
+    tally.interrupted, tally.count, tally.run =
+      interrupted == 1, count, Run.decode(tally.body, rest)
   end
   return tally
 end
 
-function Occasions.count(lock, tally, count, run)
+-- A run that is `interrupted` has failed through no fault of its own.
+function Occasions.count(lock, tally, count, run, interrupted)
   Marks.add(lock, {
     id = Marks.TALLY .. run.once,
     fence = tally and tally.fence or run.fence,
     order = tally and tally.order + 1 or 1,
     ends = math.max(Run.forgotten_at(run), tally and tally.ends or 0),
-    body = struct.pack(COUNT, count) .. Run.encode(run),
+    body = struct.pack(COUNT, interrupted and 1 or 0, math.min(count, 2 ^ 24 - 1))
+      .. Run.encode(run),
   })
 end
 

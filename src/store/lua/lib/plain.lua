@@ -52,7 +52,8 @@ local function acquire(batch, number, at, stored, fence, start, now, name, args)
   -- stylua: ignore
   local record = pack(
     RECORD, args.token, 0, 1, fence, batch.wall, ends, args.ttl,
-    args.min_hold and start + 1 + args.min_hold or 0, 0, 0, #owner, owner, 0, '', number and 0 or batch.server
+    args.min_hold and start + 1 + args.min_hold or 0, 0, 0,
+    #owner, owner, 0, '', number and 0 or batch.server
   )
   if args.note or args.key then
     record = record .. Lease.extras(args.note, args.key)
@@ -66,7 +67,8 @@ local function acquire(batch, number, at, stored, fence, start, now, name, args)
     -- stylua: ignore
     return log(batch, number, at, stored, fence, now, key, fence, ends, kept_until, record) .. pack(
       '>c0BI8BHc0BBI8BI8B',
-      GRANTED, WHOLE, fence, TEXT, #owner, owner, 0, WHOLE, length, WHOLE, batch.wall + 1 + length, 0
+      GRANTED, WHOLE, fence, TEXT, #owner, owner, 0,
+      WHOLE, length, WHOLE, batch.wall + 1 + length, 0
     )
   end
   call('SET', KEYS[at], pack('>BdI6c0', FORMAT, fence, now, string.sub(stored, 16)))

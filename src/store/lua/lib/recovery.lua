@@ -80,7 +80,7 @@ function Recovery.all_came(recovery)
   return recovery.witnessed and (recovery.silent == '' or not Rule.AwaitEveryMember) or false
 end
 
--- The servers in sync whose folders have not been merged, and what every one in sync says of itself.
+-- The servers in sync whose folders have not been merged, and what each in sync says of itself.
 local function missing(members)
   local ids, about = '', {}
   for _, entry in ipairs(members.in_sync) do

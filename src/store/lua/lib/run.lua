@@ -1,6 +1,6 @@
 -- A run: what became of one lease with a once ID.
 --
---   started, finished  by the wall clock. While it runs, `finished` is a forecast of the lease's end.
+--   started, finished  by the wall clock. While it runs, `finished` forecasts the lease's end.
 --   ends               the same moment as `finished`, by the store's clock
 local Clock = require('lib/clock')
 

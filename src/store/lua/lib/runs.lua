@@ -31,6 +31,7 @@ function Runs.admit(lock, args, may_be_incomplete)
   local tally = Occasions.tally(lock, args.once)
   local last = tally and Run.catch_up(lock, tally.run)
   local is_spent = tally and args.attempts and tally.count >= args.attempts
+    or args.failure_is_final and last and last.outcome == Run.FAILED and not tally.interrupted
   local has_ended = last and last.outcome ~= Run.RUNNING
   if is_spent and has_ended and not may_be_incomplete then
     return { [Acquired.AttemptsSpent] = last }
@@ -76,7 +77,8 @@ function Runs.follow(lock, lease, outcome, uncounted)
   if outcome == Run.DONE or outcome == Run.CANCELLED then
     Occasions.close(lock, tally, run)
   elseif tally then
-    Occasions.count(lock, tally, math.max(tally.count - (uncounted and 1 or 0), 0), run)
+    local count = math.max(tally.count - (uncounted and 1 or 0), 0)
+    Occasions.count(lock, tally, count, run, uncounted or lease.interrupted)
     if outcome then
       Occasions.announce(lock, run.once)
     end

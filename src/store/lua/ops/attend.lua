@@ -1,37 +1,66 @@
 -- Lists a host as attending the job, and tells it of the triggers after the last that it has seen.
 local Hosts = require('lib/hosts')
 local Job = require('lib/job')
+local Marks = require('lib/marks')
+local Run = require('lib/run')
+local Schedules = require('lib/schedules')
 local Triggers = require('lib/triggers')
 
-local function is_rescheduled(hosts, args)
-  for _, host in ipairs(hosts) do
-    if host.schedule == args.schedule and host.tz == args.tz then
-      return false
-    end
+-- Its runs stay on record, and its last joins the earlier ones.
+local function retire(lock, job)
+  if job.run and job.run.outcome == Run.RUNNING then
+    job.due = 0
+    return Job.save(lock, job)
+  elseif Job.last_run(lock, job) then
+    Job.add_run(lock, job.run, Run.encode(job.run))
   end
-  return #hosts > 0
+  for _, id in ipairs({ Marks.SCHEDULE, Marks.TRIGGERS, Marks.ALERT }) do
+    Marks.forget(lock, id)
+  end
+  Job.save(lock, Job.blank(lock))
+end
+
+-- So a job is known, and can become overdue, before its first run.
+local function expect(lock, job, args, is_rescheduled)
+  if args.due and not job.pause and (job.due == 0 or is_rescheduled) then
+    job.remember = math.max(job.remember, args.remember)
+    Job.expect(lock, job, args.due)
+    Job.save(lock, job)
+  elseif not args.due and (is_rescheduled or job.kept < lock.start + args.remember) then
+    -- Its schedule never comes, but it stays listed.
+    job.due, job.kept = is_rescheduled and 0 or job.due, lock.start + 2 * args.remember
+    Job.save(lock, job)
+  end
+end
+
+local function differs(host, args)
+  return host.schedule ~= args.schedule or host.tz ~= args.tz or host.digest ~= args.digest
 end
 
 return function(lock, args)
   if lock.bucket.paused then
     return Status.Paused
   end
-  local hosts, job, news = Hosts.read(lock), Job.load(lock), {}
-  -- So a job is known, and can become overdue, before its first run.
-  if args.due and not job.pause and (job.due == 0 or is_rescheduled(hosts, args)) then
-    job.remember = math.max(job.remember, args.remember)
-    Job.expect(lock, job, args.due)
-    Job.save(lock, job)
-  end
-  Hosts.put(lock, hosts, {
+  local job, news = Job.load(lock), { triggers = {}, disagrees = false }
+  local hosts = Hosts.put(lock, Hosts.read(lock), {
     id = args.id,
     owner = args.owner,
     schedule = args.schedule,
     tz = args.tz,
+    digest = args.digest,
+    source = args.source,
     ends = args.stay > 0 and lock.start + args.stay or lock.now,
   })
+  if args.may_add then
+    expect(lock, job, args, Schedules.follow(lock, hosts, args))
+  elseif args.retire and #hosts == 0 then
+    retire(lock, job)
+  end
+  for _, host in ipairs(hosts) do
+    news.disagrees = news.disagrees or differs(host, args)
+  end
   for _, trigger in ipairs(Triggers.pending(lock)) do
-    news[#news + 1] = trigger.number > args.after and trigger or nil
+    news.triggers[#news.triggers + 1] = trigger.number > args.after and trigger or nil
   end
   return news
 end

@@ -12,8 +12,12 @@ return function(lock, args)
   if Marks.prune(lock) then
     return nil
   end
-  local is_full = ExpiringSet.count(lock, Keys.MARKS, ExpiringSet.ENDS) >= Limit.PREFIXES
+  local others = Marks.peek(lock, Marks.PAUSES_ENDED) and 1 or 0
+  local is_full = ExpiringSet.count(lock, Keys.MARKS, ExpiringSet.ENDS) - others >= Limit.PREFIXES
   if args.resume then
+    if Marks.peek(lock, id) then
+      Pauses.note_end(lock, args.prefix, 0)
+    end
     Marks.forget(lock, id)
     return Gated.Resumed
   elseif is_full and not Marks.peek(lock, id) then

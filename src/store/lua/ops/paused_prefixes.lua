@@ -7,9 +7,12 @@ return function(lock)
   if lock.bucket.paused then
     return Status.Paused
   end
-  local found, pauses = ExpiringSet.by_end(lock, Keys.MARKS, lock.now + 1, 0, Limit.PREFIXES), {}
+  local found, pauses =
+    ExpiringSet.by_end(lock, Keys.MARKS, lock.now + 1, 0, Limit.PREFIXES + 1), {}
   for i = 1, #found, 2 do
-    pauses[#pauses + 1] = Pauses.show(lock, (Marks.peek(lock, found[i])))
+    if found[i] ~= Marks.PAUSES_ENDED then
+      pauses[#pauses + 1] = Pauses.show(lock, (Marks.peek(lock, found[i])))
+    end
   end
   lock.bucket.batch.work = lock.bucket.batch.work + #pauses / 2
   return pauses

@@ -43,8 +43,8 @@ return function(lock, args)
     return Ended.OutcomeNeeded
   end
 
-  local is_done = args.outcome ~= 'failed'
-  lease.note = args.note or lease.note
+  local is_done = args.outcome == 'done' or not (args.outcome or lease.failed)
+  lease.note, lease.interrupted = args.note or lease.note, args.interrupted
   Holders.follow_run(lock, lease, is_done and 'DONE' or 'FAILED')
   if args.output and lease.remember > 0 then
     keep_output(lock, lease, is_done, args.output)

@@ -18,7 +18,7 @@ return function(lock, args)
   if pause then
     return pause == Status.AllKeys and pause or { [Renewed.Paused] = Pauses.show(lock, pause) }
   end
-  lease.due = args.due
+  lease.due, lease.failed = args.due, lease.failed or args.failed
   local grant = Holders.extend(lock, lease, ttl, args.note, args.unreported)
   return grant and { [Renewed.Granted] = grant } or Renewed.Lost
 end

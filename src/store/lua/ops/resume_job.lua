@@ -1,9 +1,13 @@
 local Job = require('lib/job')
 local Marks = require('lib/marks')
+local Pauses = require('lib/pauses')
 
 return function(lock)
   if lock.bucket.paused then
     return Status.Paused
+  end
+  if Marks.peek(lock, Marks.PAUSE) then
+    Pauses.note_end(lock, '', 0)
   end
   Marks.forget(lock, Marks.PAUSE)
   local job = Job.load(lock)

@@ -9,7 +9,13 @@ return function(lock)
   Job.read(lock)
   Job.drop_oldest_runs(lock)
   Job.sweep_runs(lock)
-  for _, id in ipairs({ Marks.OUTPUT, Marks.FAILED_OUTPUT, Marks.TRIGGERS, Marks.ALERT }) do
+  for _, id in ipairs({
+    Marks.OUTPUT,
+    Marks.FAILED_OUTPUT,
+    Marks.TRIGGERS,
+    Marks.ALERT,
+    Marks.SCHEDULE,
+  }) do
     Marks.forget(lock, id)
   end
   Job.save(lock, Job.blank(lock))

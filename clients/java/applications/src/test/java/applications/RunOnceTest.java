@@ -51,11 +51,21 @@ class RunOnceTest {
     }
 
     @Scheduled(cron = "0 0 0 1 1 *", zone = "GMT+5:30")
-    @RunOnce("later")
+    @RunOnce(value = "later", attempts = 2)
     public Object later() {
       return RAN.add("later") && RAN.indexOf("later") == RAN.lastIndexOf("later")
           ? CompletableFuture.failedFuture(new Error("oops"))
           : CompletableFuture.completedFuture("result");
+    }
+
+    @Scheduled(cron = "0 0 0 1 1 *")
+    @RunOnce("charge")
+    public void charge() throws InterruptedException {
+      RAN.add("charge");
+      if (runsOf("charge") == 1) {
+        throw new InterruptedException("shutting down");
+      }
+      throw new IllegalStateException("declined");
     }
 
     @Scheduled(cron = "0 0 0 1 1 *")
@@ -96,6 +106,17 @@ class RunOnceTest {
       assertThat(done).hasSizeGreaterThan(3).doesNotHaveDuplicates();
     }
     assertThat(RAN.contains("virtual")).isEqualTo(Application.HAS_VIRTUAL_THREADS);
+  }
+
+  @Test
+  void anInterruptedRunIsTakenOverAndOneThatThrowsIsNotRepeated() throws Exception {
+    try (var context = Application.start(Yearly.class)) {
+      Yearly jobs = context.getBean(Yearly.class);
+      assertThatThrownBy(jobs::charge).hasMessage("shutting down");
+      assertThatThrownBy(jobs::charge).hasMessage("declined");
+      jobs.charge();
+      assertThat(runsOf("charge")).isEqualTo(2);
+    }
   }
 
   @Test

@@ -13,9 +13,11 @@ import java.nio.charset.StandardCharsets;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
+import java.util.stream.Stream;
 import leasehold.LeaseholdException.Held;
 import leasehold.LeaseholdException.Lost;
 import leasehold.LeaseholdException.Unavailable;
@@ -132,14 +134,14 @@ final class Claim {
   }
 
   /**
-   * After a success. A run is retried while its lease lasts, or it would run again. No interrupt
-   * stops this, and one that comes is kept.
+   * A run's outcome is retried while its lease lasts, or it would run again. No interrupt stops
+   * this, and one that comes is kept.
    */
-  void release() {
+  void release(String outcome) {
     long until = isRun() ? deadline : Math.min(deadline, now() + PERSISTENCE);
     for (int failures = 0; ; ) {
       try {
-        var reply = Servers.join(post("release", Map.of("outcome", "done"), REPLY_TIMEOUT));
+        var reply = Servers.join(post("release", Map.of("outcome", outcome), REPLY_TIMEOUT));
         if (reply.path("lost").isEmpty()) {
           return;
         }
@@ -163,11 +165,32 @@ final class Claim {
     }
   }
 
-  /** Gives up whatever the token holds, a place or a lease. No interrupt stops this either. */
-  void withdraw(Throwable failure) {
+  /** After work that has thrown. A run's failure may be final, so a server must hear of it. */
+  void fail(Throwable failure) {
+    boolean isInterrupted = Thread.currentThread().isInterrupted()
+        || Stream.iterate(failure, Objects::nonNull, Throwable::getCause).limit(20)
+            .anyMatch(InterruptedException.class::isInstance);
+    if (isInterrupted || !isRun()) {
+      withdraw(failure);
+      return;
+    }
+    explain(failure);
+    try {
+      release("failed");
+    } catch (LeaseholdException unheard) {
+      failure.addSuppressed(unheard);
+    }
+  }
+
+  private void explain(Throwable failure) {
     String why = asNote(failure.toString(), 200);
     int room = 254 - why.getBytes(StandardCharsets.UTF_8).length;
     note = note == null ? why : asNote(note, room) + "; " + why;
+  }
+
+  /** Gives up whatever the token holds, a place or a lease. No interrupt stops this either. */
+  void withdraw(Throwable failure) {
+    explain(failure);
     boolean overtakes = poll != null && !poll.isDone();
     giveUp(mayHold ? servers.urls.size() : 0).join();
     if (overtakes) {
@@ -179,8 +202,10 @@ final class Claim {
 
   /** With one quick try on each server. */
   private CompletableFuture<JsonNode> giveUp(int tries) {
+    Map<String, Object> fields =
+        isRun() ? Map.of("outcome", "failed", "interrupted", true) : Map.of("outcome", "failed");
     return tries == 0 ? CompletableFuture.completedFuture(null)
-        : post("release", Map.of("outcome", "failed"), 1_000).exceptionallyCompose(
+        : post("release", fields, 1_000).exceptionallyCompose(
             error -> giveUp(error instanceof Unavailable ? tries - 1 : 0));
   }
 }

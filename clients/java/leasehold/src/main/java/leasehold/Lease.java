@@ -218,9 +218,9 @@ public final class Lease implements AutoCloseable {
     try {
       check();
       if (failure == null) {
-        claim.release();
+        claim.release("done");
       } else {
-        claim.withdraw(failure);
+        claim.fail(failure);
       }
     } catch (Lost loss) {
       claim.withdraw(loss);

@@ -65,6 +65,11 @@ public final class Options {
     return with("attempts", count);
   }
 
+  /** With false, an occasion whose last run failed is refused, unless that was cut short. */
+  public Options retryFailed(boolean mayRetry) {
+    return with("retry_failed", mayRetry);
+  }
+
   /** How long after a failed run the next may start. */
   public Options retryDelay(Duration length) {
     return with("retry_delay_ms", length.toMillis());

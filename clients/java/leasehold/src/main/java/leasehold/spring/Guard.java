@@ -95,7 +95,8 @@ final class Guard implements MethodInterceptor {
     RunOnce run = guarded.run();
     Options terms = occasion.terms(Instant.now(), until).ttl(Duration.ofSeconds(run.ttlSeconds()));
     try {
-      return locks.get().lock(run.attempts() > 0 ? terms.attempts(run.attempts()) : terms,
+      return locks.get().lock(
+          run.attempts() > 0 ? terms.attempts(run.attempts()) : terms.retryFailed(false),
           guarded.job().with(call.getThis(), call.getArguments()));
     } catch (LeaseholdException.AlreadyDone | LeaseholdException.Paused
         | LeaseholdException.AttemptsSpent closed) {

@@ -7,8 +7,8 @@ import java.lang.annotation.Target;
 
 /**
  * Runs each occasion of a {@code @Scheduled} method on one JVM. The others stand by until the next
- * occasion, and take over if it throws or dies. With a fixed rate or delay, each interval of that
- * length is one occasion.
+ * occasion, and take over if it dies or is interrupted. With a fixed rate or delay, each interval
+ * of that length is one occasion.
  */
 @Target(ElementType.METHOD)
 @Retention(RetentionPolicy.RUNTIME)
@@ -19,6 +19,6 @@ public @interface RunOnce {
   /** How long a dead JVM blocks the lock. The lease is renewed while the method runs. */
   long ttlSeconds() default 30;
 
-  /** How often an occasion may be started, on all JVMs together. 0 sets no limit. */
+  /** How often an occasion may be started, on all JVMs together. With 0, a throw is final. */
   int attempts() default 0;
 }
