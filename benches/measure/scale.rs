@@ -76,7 +76,8 @@ pub async fn jobs() {
             for once in 0..RUNS_EACH {
                 let Lease { token, .. } =
                     connection.post(&acquire, &format!("{{\"once\":\"{once}\"}}")).await;
-                let body = format!(r#"{{"token":"{token}","outcome":"done"}}"#);
+                let outcome = if (job + once) % 100 == 0 { "failed" } else { "done" };
+                let body = format!(r#"{{"token":"{token}","outcome":"{outcome}"}}"#);
                 connection.post::<serde::de::IgnoredAny>(&release, &body).await;
             }
         }
@@ -84,11 +85,35 @@ pub async fn jobs() {
     let started = Instant::now();
     join_all((0..64).map(client)).await;
     println!("Runs a second: {:.0}", (JOBS * RUNS_EACH) as f64 / started.elapsed().as_secs_f64());
-    for path in ["/v1/jobs", "/v1/jobs?state=failed", "/v1/locks/job-7/runs", "/metrics"] {
+    let searches = ["", "?outcome=failed,missed", "?prefix=job-77", "?limit=1000"]
+        .map(|it| format!("/v1/runs{it}"));
+    let others = ["/v1/jobs", "/v1/jobs?state=failed", "/v1/locks/job-7/runs", "/metrics"];
+    for path in searches.iter().map(String::as_str).chain(others) {
         println!(
             "{path} with {JOBS} jobs of {RUNS_EACH} runs: {:.1} ms",
             milliseconds(server, path).await
         );
     }
     println!("/metrics with none: {idle:.1} ms");
+    let lease = server.take("renewed", json!({})).await;
+    let renewals = async || {
+        let mut times = Rounds::default();
+        for _ in 0..301 {
+            let started = Instant::now();
+            server.renew(&lease).await.ok();
+            times.0.push(started.elapsed().as_secs_f64() * 1000.0);
+            pause(5).await;
+        }
+        times
+    };
+    println!("A renewal, with no search: {:.1} ms", renewals().await);
+    let search_for_ever = async {
+        for path in searches.iter().cycle() {
+            server.get(path).await.ok();
+        }
+    };
+    tokio::select! {
+        () = search_for_ever => {}
+        times = renewals() => println!("A renewal, during one search after another: {times:.1} ms"),
+    }
 }

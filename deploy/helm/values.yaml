@@ -31,13 +31,17 @@ state:
 # Set exactly one.
 auth:
   adminKeySecret: "" # with the key `key`
-  keysSecret: "" # with `keys.toml`; after a change, restart the pods
+  keysSecret: "" # with `keys.toml`; a change needs no restart
   none: false
 
 tls:
   secret: "" # with `tls.crt` and `tls.key`; a renewal needs no restart
 
-# Any other flag of `leasehold serve`, as in `max-ttl: 5m` or `log-leases: true`.
+notify:
+  urlSecret: "" # with the key `urls`: on each line, a webhook's URL or PREFIX=URL
+  signingSecret: "" # with `secret`
+
+# Any other flag of `leasehold serve`, as in `max-ttl: 5m` or `notify-format: text`.
 flags: {}
 
 service:

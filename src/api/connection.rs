@@ -26,7 +26,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::edge::Answerer;
+use super::edge::{Answerer, Peer};
 use crate::wire::{Code, Problem};
 
 /// A connection's clock. It sleeps this long, so that requests need no timer of their own.
@@ -180,6 +180,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Metered<'_, '_, S> {
 pub async fn serve(
     budget: &Budget,
     mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: Peer,
     answerer: impl Answerer,
     closing: CancellationToken,
 ) {
@@ -192,7 +193,8 @@ pub async fn serve(
         is_refused: false,
     };
     let meter = Mutex::new(meter);
-    let service = service_fn(|request: hyper::Request<_>| {
+    let service = service_fn(|mut request: hyper::Request<_>| {
+        request.extensions_mut().insert(peer);
         let (meter, only_reads) = (&meter, request.method() == Method::GET);
         meter.lock().unwrap().enter(Phase::Answering);
         answerer.clone().call(request.map(Body::new)).map_ok(move |response| {

@@ -1,6 +1,6 @@
 //! What surrounds every request: its ID, the browser checks, the log line and the count.
 
-use std::{convert::Infallible, time::Instant};
+use std::{convert::Infallible, net::IpAddr, time::Instant};
 
 use axum::{
     Router,
@@ -27,6 +27,10 @@ use crate::{
 };
 
 const MAX_HEADER_BYTES: usize = 16 * 1024;
+
+/// The address that a request came from, for the log.
+#[derive(Clone, Copy)]
+pub struct Peer(pub IpAddr);
 
 #[derive(Clone)]
 struct RandomId;
@@ -99,6 +103,10 @@ async fn observe(
     let (started, method, path) =
         (Instant::now(), request.method().clone(), request.uri().path().to_owned());
     let id = request.extensions().get::<RequestId>().cloned();
+    let peer = request.extensions().get::<Peer>().map(|peer| peer.0);
+    let forwarded_for = request.headers().get("x-forwarded-for");
+    let forwarded_for = forwarded_for
+        .map(|sent| String::from_utf8_lossy(&sent.as_bytes()[..sent.len().min(100)]).into_owned());
     let mut response = match screen(app, &request) {
         Ok(()) => inner.call(request).await?,
         Err(problem) => problem.into_response(),
@@ -114,26 +122,27 @@ async fn observe(
     }
     // The query string is left out, because a token may have been put there by mistake.
     macro_rules! log {
-        ($level:ident) => {
+        ($level:ident, $left_out:expr) => {
             tracing::$level!(
                 request_id = id.as_ref().and_then(|id| id.header_value().to_str().ok()),
+                peer = peer.map(tracing::field::display),
+                forwarded_for,
                 method = method.as_str(),
                 path,
                 status = response.status().as_u16(),
                 outcome,
                 detail = failure.map(|failure| failure.detail.as_str()),
                 took_ms = started.elapsed().as_millis() as u64,
+                like_it_left_out = $left_out,
                 "answered"
             )
         };
     }
-    match failure.map(|failure| failure.code) {
-        // `leasehold health` asks with whatever key it has.
-        Some(Code::UNAUTHENTICATED | Code::FORBIDDEN) if path == "/v1/servers" => log!(debug),
-        Some(Code::INTERNAL | Code::UNAVAILABLE | Code::UNAUTHENTICATED | Code::FORBIDDEN) => {
-            log!(info)
-        }
-        _ => log!(debug),
+    // `leasehold health` and the console ask these over and over, with whatever key they have.
+    let is_a_probe = matches!(&*path, "/v1/servers" | "/readyz");
+    match failure.filter(|_| !is_a_probe).and_then(|failure| app.request_log.admit(failure.code)) {
+        Some(left_out) => log!(info, (left_out > 0).then_some(left_out)),
+        None => log!(debug, None::<u64>),
     }
     Ok(response)
 }

@@ -11,7 +11,10 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{App, connection, edge::Answerer};
+use super::{
+    App, connection,
+    edge::{Answerer, Peer},
+};
 use crate::wire::{Code, Problem};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -101,10 +104,12 @@ impl Listener {
         served
     }
 
-    async fn accept(&self) -> TcpStream {
+    async fn accept(&self) -> (TcpStream, Peer) {
         loop {
             match self.socket.accept().await {
-                Ok((stream, _)) if tune(&stream).is_ok() => return stream,
+                Ok((stream, from)) if tune(&stream).is_ok() => {
+                    return (stream, Peer(from.ip().to_canonical()));
+                }
                 Ok(_) => {}
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
@@ -136,18 +141,19 @@ fn refusal(max_connections: usize) -> Router {
 
 async fn handshake(
     app: &App,
-    stream: TcpStream,
+    (stream, peer): (TcpStream, Peer),
     answerer: impl Answerer,
     closing: CancellationToken,
 ) {
     let Some(tls) = &app.tls else {
-        return connection::serve(&app.large_messages, stream, answerer, closing).await;
+        return connection::serve(&app.large_messages, stream, peer, answerer, closing).await;
     };
     // Boxed, so that plain connections do not carry room for TLS.
     Box::pin(async {
         match timeout(HANDSHAKE_TIMEOUT, tls.acceptor().accept(stream)).await {
             Ok(Ok(stream)) => {
-                connection::serve(&app.large_messages, Box::new(stream), answerer, closing).await
+                connection::serve(&app.large_messages, Box::new(stream), peer, answerer, closing)
+                    .await
             }
             Ok(Err(error)) => tracing::debug!("a TLS handshake failed: {error}"),
             Err(_) => {}

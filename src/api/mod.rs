@@ -10,8 +10,10 @@ mod notify;
 mod openapi;
 mod outbound;
 mod problems;
+mod request_log;
 mod routes;
 mod tls;
+mod watched;
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
@@ -23,7 +25,7 @@ use tokio::{
 use self::listener::Listener;
 pub use self::{
     auth::{Access, KeyEntry, Keyring, Prefix, Role},
-    notify::Notifier,
+    notify::{Format as NotifyFormat, Notifier, NotifyOptions},
     routes::document_text,
     tls::Tls,
 };
@@ -39,8 +41,7 @@ use crate::{
 const DRAIN_WITHIN: Duration = Duration::from_secs(6);
 const LEAVE_WITHIN: Duration = Duration::from_secs(7);
 
-/// Nothing sends a signal when Kubernetes renews a secret.
-const CERTIFICATE_EVERY: Duration = Duration::from_secs(5);
+const LOOK_AT_FILES_EVERY: Duration = Duration::from_secs(1);
 
 pub struct ServerOptions {
     pub listen: SocketAddr,
@@ -80,6 +81,7 @@ struct App {
     max_ttl_ms: u64,
     log_leases: bool,
     large_messages: connection::Budget,
+    request_log: request_log::RequestLog,
 }
 
 /// Serves until SIGTERM or SIGINT, or until a background task dies.
@@ -106,6 +108,7 @@ pub async fn serve(backend: Arc<dyn Backend>, options: ServerOptions) -> Result<
         max_ttl_ms,
         log_leases,
         large_messages: Default::default(),
+        request_log: Default::default(),
     }));
     let mut tasks = Tasks::default();
     tasks.spawn(app.store.tasks());
@@ -171,10 +174,9 @@ async fn answer_until_stopped(
 
 async fn reload_forever(app: &App, mut hangups: Signal) {
     loop {
-        let is_asked = tokio::time::timeout(CERTIFICATE_EVERY, hangups.recv()).await.is_ok();
-        let tls = app.tls.as_ref().filter(|tls| tls.has_changed() || is_asked);
-        let keys = is_asked.then(|| app.access.reload()).flatten();
-        let reloads = [("keys", keys), ("certificate", tls.map(Tls::reload))];
+        let is_asked = tokio::time::timeout(LOOK_AT_FILES_EVERY, hangups.recv()).await.is_ok();
+        let certificate = app.tls.as_ref().and_then(|tls| tls.reload(is_asked));
+        let reloads = [("keys", app.access.reload(is_asked)), ("certificate", certificate)];
         for (what, result) in reloads {
             match result {
                 Some(Ok(())) => tracing::info!("reloaded the {what}"),

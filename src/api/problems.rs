@@ -49,7 +49,7 @@ impl From<StoreError> for Problem {
             StoreError::NoRoom(_) => Self::new(Code::OVERLOADED, format!("Refused: {error}.")),
             StoreError::Paused(ref pause) => {
                 let detail = format!(
-                    "Cannot tell yet: {error}. Try again, with the same token if there is one."
+                    "{error}. Until then this request has no sure answer. Try again, with the same token if there is one."
                 );
                 Self::recovering(pause, detail)
             }

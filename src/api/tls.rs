@@ -1,7 +1,6 @@
 use std::{
-    fs,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, RwLock},
+    sync::{Arc, RwLock},
 };
 
 use rustls::{
@@ -11,38 +10,31 @@ use rustls::{
 };
 use tokio_rustls::TlsAcceptor;
 
+use super::watched::Watched;
+
 /// The server's certificate, which can be read again while connections stay open.
 pub struct Tls {
     cert: PathBuf,
     key: PathBuf,
     config: RwLock<Arc<ServerConfig>>,
-    /// What the two files held when they were last looked at.
-    seen: Mutex<[Vec<u8>; 2]>,
+    files: Watched,
 }
 
 impl Tls {
     pub fn load(cert: PathBuf, key: PathBuf) -> Result<Self, String> {
-        let seen = Mutex::new(contents(&cert, &key));
-        Ok(Self { config: RwLock::new(read(&cert, &key)?), seen, cert, key })
+        let files = Watched::new(vec![cert.clone(), key.clone()]);
+        Ok(Self { config: RwLock::new(read(&cert, &key)?), files, cert, key })
     }
 
-    pub(super) fn has_changed(&self) -> bool {
-        let now = contents(&self.cert, &self.key);
-        std::mem::replace(&mut *self.seen.lock().unwrap(), now.clone()) != now
-    }
-
-    pub(super) fn reload(&self) -> Result<(), String> {
-        *self.config.write().unwrap() = read(&self.cert, &self.key)?;
-        Ok(())
+    /// None if there was no reason to.
+    pub(super) fn reload(&self, is_asked: bool) -> Option<Result<(), String>> {
+        let read = self.files.is_to_be_read(is_asked).then(|| read(&self.cert, &self.key))?;
+        Some(read.map(|config| *self.config.write().unwrap() = config))
     }
 
     pub(super) fn acceptor(&self) -> TlsAcceptor {
         Arc::clone(&self.config.read().unwrap()).into()
     }
-}
-
-fn contents(cert: &Path, key: &Path) -> [Vec<u8>; 2] {
-    [cert, key].map(|file| fs::read(file).unwrap_or_default())
 }
 
 fn read(cert: &Path, key: &Path) -> Result<Arc<ServerConfig>, String> {

@@ -51,6 +51,10 @@ pub struct ClaimFlags {
     /// After a success, keep the lock until this long after the grant
     #[arg(long, value_name = "D", value_parser = duration, conflicts_with_all = ["shared", "limit"])]
     min_hold: Option<Duration>,
+    /// Take the lock even if it is paused, as for a hotfix. It needs an admin's key, is logged, and
+    /// shows in `leasehold runs`
+    #[arg(long, conflicts_with_all = ["also", "or"])]
+    override_pause: bool,
     /// A label that others see. Default: host:pid
     #[arg(long, value_name = "S")]
     pub owner: Option<Owner>,
@@ -178,6 +182,7 @@ impl Claim<'_> {
             retry_failed: (!flags.occasion.retries_failures()).then_some(false),
             retry_delay_ms: flags.occasion.retry_delay.map(millis),
             due_ms: self.terms.due.map(|due| millis(until(due)).clamp(least_due, MAX_REMEMBER_MS)),
+            override_pause: flags.override_pause.then_some(true),
             ..AcquireRequest::default()
         }
     }

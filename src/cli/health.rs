@@ -75,21 +75,22 @@ impl Health {
         }
         match answers.iter().any(|(_, answer)| answer.is_ok()) {
             true => Ok(()),
-            false => Err(Exit::new(
-                exit::UNAVAILABLE,
-                "no server is ready. If none has answered, start one with `leasehold serve`, or check --url",
-            )),
+            false => {
+                let any_lives = client.is_any_alive().await;
+                let advice = match any_lives {
+                    true => {
+                        "Mend the cause above. Do not restart a server for it, because that would forget its short leases"
+                    }
+                    false => "None has answered: check --url, or start one with `leasehold serve`",
+                };
+                Err(Exit::new(exit::UNAVAILABLE, format!("no server is ready. {advice}")))
+            }
         }
     }
 }
 
 fn describe(ready: &Readiness) -> String {
-    let pause = (ready.recovering_ms > 0).then(|| match ready.awaited {
-        0 => format!("new grants resume in about {}", output::span(ready.recovering_ms)),
-        count => format!("new grants pause; servers awaited: {count}"),
-    });
-    let notes =
-        [format!("ready ({})", ready.store)].into_iter().chain(pause).chain(ready.warnings.clone());
+    let notes = [format!("ready ({})", ready.store)].into_iter().chain(ready.warnings.clone());
     notes.collect::<Vec<_>>().join("; ")
 }
 

@@ -38,14 +38,14 @@ impl List {
         match self.json {
             true => output::json(&LockList { locks, next_cursor: None }),
             false => output::table(
-                ["NAME", "HOLDING", "WAITING", "OWNER", "LEFT", "HELD FOR"],
+                ["NAME", "HOLDING", "WAITING", "OWNER", "LEFT", "HELD FOR", "PAUSED"],
                 locks.into_iter().map(row),
             ),
         }
     }
 }
 
-fn row(lock: LockStatus) -> [String; 6] {
+fn row(lock: LockStatus) -> [String; 7] {
     let owner = output::label(&lock.holders.first().and_then(|holder| holder.owner.clone()));
     let left =
         output::label(&lock.holders.iter().map(|holder| holder.ttl_ms).max().map(output::span));
@@ -55,5 +55,6 @@ fn row(lock: LockStatus) -> [String; 6] {
             .saturating_sub(holder.ttl_ms)
     };
     let held_for = output::label(&lock.holders.first().map(held_ms).map(output::span));
-    [lock.name, lock.holding.to_string(), lock.waiting.to_string(), owner, left, held_for]
+    let paused = output::label(&lock.pause.map(|pause| pause.note.unwrap_or("yes".into())));
+    [lock.name, lock.holding.to_string(), lock.waiting.to_string(), owner, left, held_for, paused]
 }

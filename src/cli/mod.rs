@@ -19,6 +19,7 @@ mod release;
 mod renew;
 mod revoke;
 mod run;
+mod runs;
 mod serve;
 mod status;
 mod steer;
@@ -36,7 +37,7 @@ Examples:
   leasehold serve
   leasehold run --schedule '0 3 * * *' --tz UTC nightly-report -- /usr/local/bin/report
   leasehold cron --tz UTC /etc/crontabs/app
-  leasehold runs nightly-report";
+  leasehold runs --since 12h --failed";
 
 /// Locks over HTTP, in front of Redis
 #[derive(Parser)]
@@ -52,8 +53,8 @@ enum Command {
     Run(Box<run::Run>),
     Cron(cron::Cron),
     Jobs(jobs::Jobs),
-    Runs(jobs::Runs),
-    Output(jobs::Output),
+    Runs(runs::Runs),
+    Output(runs::Output),
     Trigger(trigger::Trigger),
     Cancel(steer::Cancel),
     Pause(pauses::Pause),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use clap::{ArgGroup, Args};
+use jiff::Timestamp;
 
 use super::{
     connect::Connect,
@@ -60,10 +61,13 @@ fn until(pause: Option<&wire::Pause>) -> String {
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  leasehold pause --for 2d --note 'database move' nightly-report\n  \
-    leasehold pause --prefix deploy: --note 'year-end freeze'"
+    leasehold pause --prefix deploy: --from '2026-12-24 18:00' --for 9d --note 'year-end freeze'"
 )]
 pub struct Pause {
-    /// How long. Default: until it is resumed
+    /// With --prefix: begin at this time, such as '2026-12-24 18:00', or after this long. Default: now
+    #[arg(long, value_name = "TIME|D", value_parser = values::future, requires = "prefix", conflicts_with = "name")]
+    from: Option<Timestamp>,
+    /// How long, from its beginning. Default: until it is resumed
     #[arg(long = "for", value_name = "D", value_parser = values::duration)]
     length: Option<Duration>,
     /// The reason
@@ -75,15 +79,20 @@ pub struct Pause {
 
 impl Pause {
     pub async fn execute(self) -> Result {
-        let Self { length, note, target } = self;
+        let Self { from, length, note, target } = self;
         let (client, for_ms) = (target.connect.client()?, length.map(values::millis));
         if let Some(prefix) = &target.prefix {
-            let request = PausePrefixRequest { prefix: prefix.clone(), for_ms, note };
+            let request =
+                PausePrefixRequest { prefix: prefix.clone(), starts_at: from, for_ms, note };
             let pause = client.pause_prefix(&request).await?;
-            return target.show(
-                &pause,
-                format!("Paused the prefix {prefix} until {}.", until(Some(&pause))),
-            );
+            let until = until(Some(&pause));
+            let line = match pause.starts_at {
+                Some(from) => {
+                    format!("The prefix {prefix} will be paused from {from:.0} until {until}.")
+                }
+                None => format!("Paused the prefix {prefix} until {until}."),
+            };
+            return target.show(&pause, line);
         }
         let name = target.name();
         let job = client.pause(name, &PauseRequest { for_ms, note }).await?;
@@ -117,8 +126,8 @@ impl Resume {
             return target.show(&(), format!("Resumed the prefix {prefix}."));
         }
         let name = target.name();
-        let (job, others) = (client.resume(name).await?, client.pauses_over(name).await?);
-        let caveat = match others.first() {
+        let job = client.resume(name).await?;
+        let caveat = match &job.pause {
             Some(other) => format!(" But it {}.", other.describe()),
             None => doubt(&client, name, &job).await.into(),
         };
@@ -141,14 +150,22 @@ impl Pauses {
     pub async fn execute(self) -> Result {
         let pauses = self.connect.client()?.pauses("").await?;
         let row = |pause: wire::Pause| {
-            let (since, until) = (format!("{:.0}", pause.paused_at), until(Some(&pause)));
-            [label(&pause.prefix), label(&pause.name), since, until, label(&pause.note)]
+            let (since, until) =
+                (format!("{:.0}", pause.starts_at.unwrap_or(pause.paused_at)), until(Some(&pause)));
+            [
+                label(&pause.prefix),
+                label(&pause.name),
+                since,
+                until,
+                label(&pause.key),
+                label(&pause.note),
+            ]
         };
         match pauses.is_empty() {
             _ if self.json => output::json(&PauseList { pauses, next_cursor: None }),
             true => output::line("Nothing is paused."),
             false => output::table(
-                ["PREFIX", "NAME", "SINCE", "UNTIL", "NOTE"],
+                ["PREFIX", "NAME", "FROM", "UNTIL", "BY", "NOTE"],
                 pauses.into_iter().map(row),
             ),
         }

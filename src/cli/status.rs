@@ -53,8 +53,15 @@ pub fn show(status: &LockStatus, json: bool) -> Result {
     if json {
         return output::json(status);
     }
-    let state = if status.held { format!("held by {}", status.holding) } else { "free".into() };
+    let state = match &status.pause {
+        _ if status.held => format!("held by {}", status.holding),
+        Some(_) => "paused".into(),
+        None => "free".into(),
+    };
     output::line(format!("{}: {state}, {} waiting", status.name, status.waiting))?;
+    if let Some(pause) = &status.pause {
+        output::line(format!("It {}. Until then, nobody new can take it.", pause.describe()))?;
+    }
     if status.held {
         let rows = status.holders.iter().map(|holder| {
             let (mode, state) = (holder.mode.clone(), holder.state.clone());

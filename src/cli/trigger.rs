@@ -91,16 +91,16 @@ impl Trigger {
             }
             None => {}
         }
-        let runs = client.runs(&self.name, 100).await?.runs;
+        let mut runs = client.runs(&self.name, 100).await?.runs;
+        runs.retain(|run| run.attempt > 0);
         let Some(at) = runs.iter().position(|run| run.once.as_deref() == Some(once.as_str()))
         else {
-            let (job, pauses) =
-                (client.job(&self.name).await?, client.pauses_over(&self.name).await?);
-            return Ok(match pauses.first() {
+            let job = client.job(&self.name).await?;
+            return Ok(match job.as_ref().and_then(|job| job.pause.as_ref()) {
                 Some(pause) => {
                     Progress::Stalled(format!("has not run: it {}", pause.describe()), SETTLE)
                 }
-                None if job.is_some_and(|job| !job.hosts.is_empty()) => Progress::UnderWay,
+                None if job.as_ref().is_some_and(|job| !job.hosts.is_empty()) => Progress::UnderWay,
                 None => Progress::Stalled("has not run: no host attends it".into(), WITHOUT_HOSTS),
             });
         };

@@ -3,6 +3,7 @@
 use std::{fs, io, path::Path, time::Duration};
 
 use clap::Args;
+use jiff::{Timestamp, tz::TimeZone};
 
 use super::exit::{Exit, Result};
 use crate::domain::Token;
@@ -32,6 +33,31 @@ pub fn duration_from(
         }
         duration => Ok(duration),
     }
+}
+
+/// An instant with its offset, or else a date or a time of day on a date in this host's zone.
+fn instant(text: &str) -> Option<Timestamp> {
+    let in_this_zone = || TimeZone::system().to_timestamp(text.trim().parse().ok()?).ok();
+    text.trim().parse().ok().or_else(in_this_zone)
+}
+
+/// A time, or a length that `from_now` turns into one.
+fn time(
+    text: &str,
+    from_now: fn(Timestamp, Duration) -> Timestamp,
+) -> std::result::Result<Timestamp, &'static str> {
+    let by_length = || Some(from_now(Timestamp::now(), duration(text).ok()?));
+    instant(text).or_else(by_length).ok_or(
+        "write a length such as 30m or 12h, a time in this host's zone such as '2026-12-24 18:00', or an instant such as 2026-12-24T18:00:00Z",
+    )
+}
+
+pub fn past(text: &str) -> std::result::Result<Timestamp, &'static str> {
+    time(text, |now, length| now - length)
+}
+
+pub fn future(text: &str) -> std::result::Result<Timestamp, &'static str> {
+    time(text, |now, length| now + length)
 }
 
 pub fn millis(duration: Duration) -> u64 {

@@ -7,8 +7,9 @@ use super::{Client, Result, transport::Call};
 use crate::{
     domain::{JobState, Name},
     wire::{
-        AttendRequest, CancelRequest, Code, DoneMark, Job, JobList, ListQuery, OutputQuery,
-        RunList, RunOutput, RunsQuery, TriggerList, TriggerRequest, Triggered,
+        AttendRequest, CancelRequest, Code, DoneMark, Job, JobList, ListQuery, OutputQuery, Run,
+        RunList, RunOutput, RunPage, RunsQuery, SearchQuery, TriggerList, TriggerRequest,
+        Triggered,
     },
 };
 
@@ -42,6 +43,27 @@ impl Client {
         self.persist(&Call::on_lock(Method::GET, name, &["runs"]).query(query)).await
     }
 
+    /// Reads pages until it has `limit` runs, or there are no more.
+    pub async fn search_runs(
+        &self,
+        prefix: Option<String>,
+        search: &SearchQuery,
+        limit: usize,
+    ) -> Result<Vec<Run>> {
+        let (mut query, mut runs) = (json!(search), Vec::new());
+        query["prefix"] = json!(prefix);
+        loop {
+            query["limit"] = json!((limit - runs.len()).min(1_000));
+            let page: RunPage =
+                self.persist(&Call::new(Method::GET, &["v1", "runs"]).query(&query)).await?;
+            runs.extend(page.runs);
+            query["cursor"] = json!(page.next_cursor);
+            if page.next_cursor.is_none() || runs.len() >= limit {
+                return Ok(runs);
+            }
+        }
+    }
+
     /// The running occasion is looked up first, because a second try could hit the next one.
     pub async fn cancel(&self, name: &Name, mut request: CancelRequest) -> Result<DoneMark> {
         if request.once.is_none() {
@@ -59,8 +81,7 @@ impl Client {
         }
     }
 
-    pub async fn output(&self, name: &Name, failed: bool) -> Result<RunOutput> {
-        let query = OutputQuery { failed: Some(failed) };
+    pub async fn output(&self, name: &Name, query: &OutputQuery) -> Result<RunOutput> {
         self.persist(&Call::on_job(Method::GET, name, &["output"]).query(query)).await
     }
 

@@ -69,6 +69,12 @@ impl Client {
         self.send_to(url, &Call::new(Method::GET, &["v1", "servers"])).await
     }
 
+    pub async fn is_any_alive(&self) -> bool {
+        let call = &Call::new(Method::GET, &["healthz"]);
+        let asked = self.urls().iter().map(|url| self.open(url, call));
+        futures_util::future::join_all(asked).await.iter().any(Result::is_ok)
+    }
+
     /// Asks each server once.
     pub async fn readiness(&self) -> Vec<(&ServerUrl, Result<Readiness>)> {
         let call = &Call::new(Method::GET, &["readyz"]);

@@ -40,14 +40,4 @@ impl Client {
             }
         }
     }
-
-    /// Those that refuse this name.
-    pub async fn pauses_over(&self, name: &Name) -> Result<Vec<Pause>> {
-        let (name, mut pauses) = (name.as_str(), self.pauses(name.as_str()).await?);
-        pauses.retain(|pause| match pause.prefix.as_deref() {
-            Some(prefix) => prefix == "*" || name.starts_with(prefix),
-            None => pause.name.as_deref() == Some(name),
-        });
-        Ok(pauses)
-    }
 }

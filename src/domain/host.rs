@@ -7,6 +7,7 @@ use super::{JobPause, Name, Note, OnceId, Owner, Schedule, TokenId};
 
 /// Listed for one job.
 pub const MAX_HOSTS: u64 = 1_000;
+pub const MAX_COMMAND_BYTES: usize = 1_024;
 /// Of one job, that have yet to start.
 pub const MAX_TRIGGERS: u64 = 16;
 /// The start of a triggered occasion's once ID.
@@ -27,6 +28,7 @@ pub struct Attended {
     pub digest: Option<Note>,
     /// Stands for its crontab.
     pub source: Option<Note>,
+    pub command: Option<String>,
     /// The number of the last trigger that the host has been told of.
     pub after: u64,
 }
@@ -38,6 +40,8 @@ pub struct Attendant {
     pub schedule: String,
     pub tz: String,
     pub digest: Option<String>,
+    /// Of the hosts that show the same command, only one has it here.
+    pub command: Option<String>,
 }
 
 /// The schedule that a job is under.

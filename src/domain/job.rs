@@ -21,11 +21,21 @@ pub enum RunOutcome {
     Cancelled,
     Revoked,
     Expired,
+    Missed,
+    Skipped,
 }
 
 impl RunOutcome {
+    pub const ALL: [Self; 8] = {
+        use RunOutcome::*;
+        [Running, Done, Failed, Cancelled, Revoked, Expired, Missed, Skipped]
+    };
+    /// The work was wanted and is not done.
+    pub const TROUBLE: [Self; 4] = [Self::Failed, Self::Revoked, Self::Expired, Self::Missed];
+
     pub fn as_str(self) -> &'static str {
-        ["running", "done", "failed", "cancelled", "revoked", "expired"][self as usize]
+        ["running", "done", "failed", "cancelled", "revoked", "expired", "missed", "skipped"]
+            [self as usize]
     }
 }
 
@@ -33,15 +43,18 @@ impl TryFrom<usize> for RunOutcome {
     type Error = &'static str;
 
     fn try_from(stored: usize) -> Result<Self, Self::Error> {
-        let all = [
-            Self::Running,
-            Self::Done,
-            Self::Failed,
-            Self::Cancelled,
-            Self::Revoked,
-            Self::Expired,
-        ];
-        all.get(stored).copied().ok_or("no such outcome")
+        Self::ALL.get(stored).copied().ok_or("no such outcome")
+    }
+}
+
+impl FromStr for RunOutcome {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        Self::ALL.into_iter().find(|it| it.as_str().eq_ignore_ascii_case(text.trim())).ok_or(Invalid(
+            "must be one or more of `running`, `done`, `failed`, `cancelled`, `revoked`, `expired`, \
+             `missed` and `skipped`, with commas between them",
+        ))
     }
 }
 
@@ -102,6 +115,33 @@ pub struct Run {
     pub outcome: RunOutcome,
     #[serde(deserialize_with = "label")]
     pub note: Option<String>,
+    /// It was granted through a pause.
+    #[serde(default)]
+    pub overrode: bool,
+    /// If it stands for several occasions that were not started: how many, and the earliest.
+    pub occasions: Option<u64>,
+    #[serde(default, with = "millisecond::optional")]
+    pub first: Option<Timestamp>,
+}
+
+/// Which runs a search is for.
+pub struct RunSearch {
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    pub outcomes: Vec<RunOutcome>,
+    pub limit: usize,
+    /// Where the page before has ended.
+    pub after: Option<Vec<u8>>,
+}
+
+/// A run's outcome and its start.
+#[derive(Debug, Clone, Deserialize)]
+pub struct RecentRun(pub RunOutcome, #[serde(with = "millisecond::required")] pub Timestamp);
+
+pub enum NotPaused {
+    TooMany,
+    /// A pause that starts later would lift the one that is in force.
+    InForce,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -115,6 +155,10 @@ pub struct JobPause {
     pub note: Option<String>,
     /// If it covers every name that starts so.
     pub prefix: Option<String>,
+    pub key: Option<String>,
+    /// None if it began when it was set.
+    #[serde(default, with = "millisecond::optional")]
+    pub starts: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -127,7 +171,9 @@ pub struct Job {
     pub last_done: Option<Timestamp>,
     #[serde(default, with = "millisecond::optional")]
     pub due: Option<Timestamp>,
+    /// Its own, or else that of a prefix.
     pub pause: Option<JobPause>,
+    pub recent: Vec<RecentRun>,
     pub hosts: Vec<Attendant>,
     pub scheduled: Option<Scheduled>,
 }
@@ -138,6 +184,7 @@ pub struct Output {
     #[serde(deserialize_with = "label")]
     pub once: Option<String>,
     pub attempt: u64,
+    pub fence: u64,
     pub outcome: RunOutcome,
     pub text: String,
 }

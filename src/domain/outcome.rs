@@ -86,6 +86,7 @@ pub struct Status {
     pub waiting: u64,
     pub next: Vec<Waiter>,
     pub version: String,
+    pub pause: Option<JobPause>,
     /// The time until the first lease ends.
     #[serde(rename = "first_end")]
     pub first_end_ms: Option<u64>,

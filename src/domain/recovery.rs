@@ -34,16 +34,30 @@ pub struct Missing {
 /// A recovery pause. Its text says who is awaited, since when, and what to do.
 #[derive(Debug, Clone, Default)]
 pub struct Pause {
-    /// The longest that it can still last, unless it needs an operator. Zero if there is none.
+    /// When to look again. Zero if there is no pause.
     pub left: Duration,
+    /// It waits for leases to run out, and `left` says until when. Nobody knows how long a restore takes.
+    pub outwaits: bool,
+    /// The store is inside the server, so there is no Redis to blame.
+    pub is_embedded: bool,
     pub missing: Vec<Missing>,
     pub needs_operator: bool,
+}
+
+impl Pause {
+    /// A sentence without its full stop.
+    pub fn cause(&self) -> &'static str {
+        match self.is_embedded {
+            true => "The server has restarted, and leases from before may still be held",
+            false => "Redis may have lost leases",
+        }
+    }
 }
 
 impl fmt::Display for Pause {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         for (at, Missing { id, host, .. }) in self.missing.iter().enumerate() {
-            let before = if at == 0 { "the recovery awaits " } else { ", " };
+            let before = if at == 0 { "The recovery awaits " } else { ", " };
             write!(out, "{before}{id} on {}", host.escape_debug())?;
         }
         match self.missing.first().map(|missing| missing.last_seen_at) {
@@ -58,11 +72,12 @@ impl fmt::Display for Pause {
                  the missing with their state folders, or give up on what only they had with \
                  `leasehold recover --force`"
             ),
-            false => write!(
+            false if self.outwaits => write!(
                 out,
-                "New grants resume by themselves, in {} ms or when everything is restored",
-                self.left.as_millis()
+                "New grants resume by themselves in about {} s, when such leases have run out",
+                self.left.as_secs() + 1
             ),
+            false => write!(out, "New grants resume by themselves, once everything is restored"),
         }
     }
 }

@@ -10,6 +10,8 @@ pub const MAX_WAIT_MS: u64 = 3_600_000;
 pub const MAX_KEEP_PLACE_MS: u64 = 10_000;
 pub const DAY_MS: u64 = 86_400_000;
 pub const DEFAULT_REMEMBER_MS: u64 = DAY_MS;
+/// For a plain lease that may override a pause, and does not say how long to stay on record.
+pub const OVERRIDE_REMEMBER_MS: u64 = 30 * DAY_MS;
 pub const MAX_REMEMBER_MS: u64 = 400 * DAY_MS;
 pub const MAX_LIMIT: u64 = i32::MAX as u64;
 /// Of one lock. `acquire.lua` enforces it.
@@ -31,6 +33,8 @@ pub struct Claim {
     pub history_ms: Option<u64>,
     /// The lease's length until it is first renewed, if that is not `ttl_ms`.
     pub first_ttl_ms: Option<u64>,
+    /// No pause refuses it. Such a lease is always on record.
+    pub overrides_pause: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]

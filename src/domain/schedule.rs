@@ -112,6 +112,11 @@ impl Occasion {
         self.next.duration_since(self.at).unsigned_abs()
     }
 
+    /// When its run should have started.
+    pub fn is_due(self) -> Timestamp {
+        self.at + self.leeway()
+    }
+
     /// When the next occasion's run should have started.
     pub fn next_is_due(self) -> Timestamp {
         self.next + self.leeway()
@@ -164,8 +169,7 @@ impl Schedule {
 
     /// When the first run after `time` should have started.
     pub fn due_after(&self, time: Timestamp) -> Timestamp {
-        let first = self.after(time);
-        first.at + first.leeway()
+        self.after(time).is_due()
     }
 
     fn first_from(&self, start: Timestamp) -> Timestamp {

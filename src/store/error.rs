@@ -19,7 +19,7 @@ pub enum StoreError {
     /// The operation raised an error, as it does on a key that something else has written.
     #[error("the store's script failed: {0}")]
     Script(String),
-    #[error("Redis may have lost data, and what this request is about may yet be restored: {0}")]
+    #[error("{}. {}", .0.cause(), .0)]
     Paused(Pause),
     /// The operation did not run.
     #[error("this server has more work than its store can do in time")]

@@ -12,8 +12,10 @@ use super::{
 };
 use crate::domain::{
     Attended, DEFAULT_REMEMBER_MS, DoneMark, Host, Job, JobState, MAX_REMEMBER_MS, Name, News,
-    NotTriggered, Note, Notice, OnceId, Output, Run, TRIGGER, random_hex,
+    NotTriggered, Note, Notice, OnceId, Output, Run, Schedule, TRIGGER, random_hex,
 };
+
+const OCCASIONS_AT_ONCE: usize = 16;
 
 impl Store {
     /// None if no once ID is given and none is running. The mark may be an earlier one.
@@ -37,9 +39,10 @@ impl Store {
         name: &Name,
         length: Option<u64>,
         note: Option<&Note>,
+        key: Option<&Name>,
     ) -> Result<Job> {
         self.need_room().await?;
-        self.confirmed(name, op::PauseJob { length, note }).await
+        self.confirmed(name, op::PauseJob { length, note, key }).await
     }
 
     pub async fn resume_job(&self, name: &Name) -> Result<Job> {
@@ -54,8 +57,13 @@ impl Store {
         self.on_lock(name, op::GetJob {}).await
     }
 
-    pub async fn output(&self, name: &Name, failed: bool) -> Result<Option<Output>> {
-        Ok(match self.on_lock(name, op::GetOutput { failed }).await? {
+    pub async fn output(
+        &self,
+        name: &Name,
+        failed: bool,
+        fence: Option<u64>,
+    ) -> Result<Option<Output>> {
+        Ok(match self.on_lock(name, op::GetOutput { failed, fence }).await? {
             Printed::Kept(output) => Some(output),
             Printed::Nothing => None,
         })
@@ -72,6 +80,7 @@ impl Store {
             tz: schedule.zone_name(),
             digest: job.digest.as_ref(),
             source: job.source.as_ref(),
+            command: job.command.as_deref(),
             stay,
             may_add: stay > 0 && self.recovery.no_room_for_lasting().is_none(),
             retire: host.retires,
@@ -147,10 +156,33 @@ impl Store {
     }
 
     async fn review_job(&self, name: Name) -> Result<()> {
-        if let Reviewed::Send(notice) = self.on_lock(&name, op::ReviewJob {}).await? {
-            let _ = self.notices.0.try_send((name, notice));
+        match self.on_lock(&name, op::ReviewJob {}).await? {
+            Reviewed::Send(notice) => _ = self.notices.0.try_send((name, notice)),
+            Reviewed::Check(unchecked) => self.check_occasions(&name, unchecked).await?,
+            Reviewed::Quiet => {}
         }
         Ok(())
+    }
+
+    /// Tells the store which occasions should have started by now, a bounded number at a time.
+    async fn check_occasions(&self, name: &Name, unchecked: op::Unchecked) -> Result<()> {
+        let op::Unchecked { schedule, tz, after, now } = unchecked;
+        let (mut instants, mut onces, mut next_check) = (Vec::new(), Vec::new(), 0);
+        let ms = |time: Timestamp| time.as_millisecond() as u64;
+        if let Some(schedule) = Schedule::read(&schedule, &tz) {
+            let mut last = Timestamp::from_millisecond(after as i64).unwrap_or_default();
+            loop {
+                let occasion = schedule.after(last);
+                (last, next_check) = (occasion.at, ms(occasion.is_due()));
+                if next_check > now || instants.len() == OCCASIONS_AT_ONCE {
+                    break;
+                }
+                instants.push(ms(occasion.at));
+                onces.push(occasion.at.to_string());
+            }
+        }
+        let check = op::CheckOccasions { after, instants: &instants, onces: &onces, next_check };
+        self.on_lock(name, check).await.map(drop)
     }
 
     /// One that this server is to send. Say how that went with `notified`.

@@ -66,6 +66,7 @@ impl<'a> op::Acquire<'a> {
             failure_is_final: once.is_some_and(|once| !once.retry_failed),
             retry_delay: once.and_then(|once| once.retry_delay_ms),
             due: once.and_then(|once| once.due_ms).map(from_now),
+            override_pause: claim.overrides_pause,
             stay: nonzero(stay_ms),
             request: (waits || joined).then_some(request),
             waits,

@@ -13,6 +13,7 @@ mod pauses;
 pub mod protocol;
 pub mod recovery;
 mod run;
+mod search;
 mod servers;
 
 use std::sync::Arc;
@@ -44,7 +45,7 @@ use crate::{
 };
 
 /// One that finds no room is handed out again later.
-const NOTICES_QUEUED: usize = 64;
+const NOTICES_QUEUED: usize = 4_096;
 
 type Notices = (mpsc::Sender<(Name, Notice)>, Mutex<mpsc::Receiver<(Name, Notice)>>);
 

@@ -1,33 +1,41 @@
 //! Pauses of a prefix. Its names can be in any bucket, so each bucket has the pause.
 
 use futures_util::future::try_join_all;
+use jiff::Timestamp;
 
 use super::{
     Result, Store,
     protocol::{self as op, Gated, Keys, Operation, Wake},
 };
-use crate::domain::{JobPause, Name, NamePrefix, Note};
+use crate::domain::{JobPause, Name, NamePrefix, NotPaused, Note};
 
 /// The list is read here. It gets a pause last and loses it first, so what it shows is in force.
 const LISTED_IN: usize = 0;
 
 impl Store {
-    /// None if too many prefixes are paused.
+    /// With `starts`, the length counts from then.
     pub async fn pause_prefix(
         &self,
         prefix: &NamePrefix,
+        starts: Option<Timestamp>,
         length: Option<u64>,
         note: Option<&Note>,
-    ) -> Result<Option<JobPause>> {
+        key: Option<&Name>,
+    ) -> Result<std::result::Result<JobPause, NotPaused>> {
         self.need_room().await?;
-        let pause = op::PausePrefix { prefix: prefix.start(), length, note, resume: false };
+        let starts = starts.map(|at| at.as_millisecond().max(0) as u64);
+        let pause =
+            op::PausePrefix { prefix: prefix.start(), length, note, key, starts, resume: false };
         let buckets: Vec<_> = self.layout().buckets().rev().collect();
-        let mut made = None;
-        // One bucket goes first, so that a pause too many changes nothing.
+        let mut made = Err(NotPaused::TooMany);
+        // One bucket goes first, so that a pause that is refused changes nothing.
         for some in [&buckets[..1], &buckets[1..buckets.len() - 1], &[LISTED_IN]] {
             for reply in try_join_all(some.iter().map(|at| self.on_prefixes(*at, &pause))).await? {
-                let Gated::Paused(pause) = reply else { return Ok(None) };
-                made = Some(pause);
+                match reply {
+                    Gated::Paused(pause) => made = Ok(pause),
+                    Gated::InForce => return Ok(Err(NotPaused::InForce)),
+                    Gated::TooMany | Gated::Resumed => return Ok(Err(NotPaused::TooMany)),
+                }
             }
         }
         // Without the hint, a waiter is refused when its turn comes.
@@ -37,8 +45,8 @@ impl Store {
     }
 
     pub async fn resume_prefix(&self, prefix: &NamePrefix) -> Result<()> {
-        let resume =
-            op::PausePrefix { prefix: prefix.start(), length: None, note: None, resume: true };
+        let (prefix, (length, note, key, starts)) = (prefix.start(), Default::default());
+        let resume = op::PausePrefix { prefix, length, note, key, starts, resume: true };
         self.on_prefixes(LISTED_IN, &resume).await?;
         let others = self.layout().buckets().filter(|bucket| *bucket != LISTED_IN);
         try_join_all(others.map(|bucket| self.on_prefixes(bucket, &resume))).await.map(drop)

@@ -64,26 +64,39 @@ impl Store {
         Ok(())
     }
 
-    /// Succeeds if a renewal could. One primary is enough: the locks of the others keep working.
-    pub async fn health(&self) -> Result<Health> {
-        let (backend, recovery) = (self.backend(), &self.recovery);
-        recovery.measure();
-        recovery.check_disk()?;
-        let mut buckets: Vec<_> =
-            self.layout().buckets().map(|bucket| (backend.primary(bucket).ok(), bucket)).collect();
+    /// The name of this server's machine, and its port.
+    pub fn host(&self) -> &str {
+        self.recovery.host()
+    }
+
+    /// Succeeds if the store answers a renewal. One primary is enough: the locks of the others keep
+    /// working. It gives the recovery's pause.
+    pub async fn renews(&self) -> Result<Pause> {
+        self.recovery.check_disk()?;
+        let primary = |bucket| (self.backend().primary(bucket).ok(), bucket);
+        let mut buckets: Vec<_> = self.layout().buckets().map(primary).collect();
         buckets.sort_unstable();
         buckets.dedup_by_key(|(node, _)| *node);
         select_ok(buckets.into_iter().map(|(_, bucket)| Box::pin(self.probe(bucket)))).await?;
+        Ok(self.recovery.pause())
+    }
+
+    /// Succeeds if `renews` does.
+    pub async fn health(&self) -> Result<Health> {
+        let (backend, recovery) = (self.backend(), &self.recovery);
+        recovery.measure();
+        let pause = self.renews().await?;
         let mut warnings = backend.warnings();
         let unfit = warnings.len();
         let full = recovery.check_room_for_lasting().await.or(recovery.no_room_for_short());
         warnings.extend(full.map(|why| why.to_string()));
-        let pause = recovery.pause();
         match pause.left.is_zero() {
             true => warnings.extend(self.count_in_sync().await),
-            false => warnings.extend((!pause.missing.is_empty()).then(|| pause.to_string())),
+            false => warnings.push(StoreError::Paused(pause.clone()).to_string()),
         }
-        Ok(Health { kind: backend.kind(), pause, warnings, unfit })
+        let is_on_disk = self.recovery.is_embedded() && recovery.copy.is_some();
+        let kind = if is_on_disk { "embedded" } else { backend.kind() };
+        Ok(Health { kind, pause, warnings, unfit })
     }
 
     async fn probe(&self, bucket: usize) -> Result<()> {

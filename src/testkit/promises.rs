@@ -284,6 +284,7 @@ impl World {
                     note: (caller == 2).then(|| "note".parse().unwrap()),
                     key: (caller == 3).then(|| "key".parse().unwrap()),
                     first_ttl_ms: None,
+                    overrides_pause: false,
                 };
                 let attempt = Attempt {
                     request: 1,

@@ -60,6 +60,9 @@ pub struct AcquireRequest {
     pub retry_delay_ms: Option<u64>,
     /// With `once`: the job's next run should have started this long from now. Up to 400 days.
     pub due_ms: Option<u64>,
+    /// Lets this one grant through a pause, as for a hotfix. It needs the role `admin`. The lease goes
+    /// on record, for 30 days unless `remember_ms` or `once` says otherwise.
+    pub override_pause: Option<bool>,
 }
 
 impl AcquireRequest {
@@ -80,6 +83,7 @@ impl AcquireRequest {
             "retry_failed",
             "retry_delay_ms",
             "due_ms",
+            "override_pause",
         ])?;
         Self::among(fields, max_ttl_ms)
     }
@@ -101,6 +105,7 @@ impl AcquireRequest {
             retry_failed: fields.flag("retry_failed")?,
             retry_delay_ms: fields.whole("retry_delay_ms", 0..=MAX_REMEMBER_MS)?,
             due_ms: fields.whole("due_ms", 0..=MAX_REMEMBER_MS)?,
+            override_pause: fields.flag("override_pause")?,
         })
     }
 
@@ -132,7 +137,9 @@ impl AcquireRequest {
             return Err(Problem::invalid(field, rule));
         }
 
-        let history_ms = self.remember_ms.filter(|_| self.once.is_none());
+        let overrides_pause = self.override_pause == Some(true);
+        let history_ms = self.remember_ms.or(overrides_pause.then_some(OVERRIDE_REMEMBER_MS));
+        let history_ms = history_ms.filter(|_| self.once.is_none());
         let remember_ms = self.remember_ms.unwrap_or(DEFAULT_REMEMBER_MS);
         let Self { attempts, retry_delay_ms, due_ms, .. } = self;
         let retry_failed = self.retry_failed.unwrap_or(true);
@@ -162,6 +169,7 @@ impl AcquireRequest {
             key: None,
             history_ms,
             first_ttl_ms: None,
+            overrides_pause,
         };
         Ok(Acquire { claim, wait_ms: self.wait_ms.unwrap_or(0), keep_place_ms, caller_knows_token })
     }

@@ -4,6 +4,7 @@
 
 use std::{borrow::Cow, fmt, ops::RangeInclusive, str::FromStr};
 
+use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 use serde::{
     Deserialize, Deserializer,
@@ -176,6 +177,15 @@ impl<'a> Fields<'a> {
             return Err(Problem::invalid(name, rule));
         }
         self.whole(name, least..=max_ttl_ms)
+    }
+
+    /// An instant with its offset from UTC.
+    pub fn instant(&self, name: &str) -> Result<Option<Timestamp>> {
+        self.parsed(name, |text| {
+            let rule = "must be an instant with its zone, such as 2026-12-25T03:00:00Z. In a URL or a \
+                        form, write the `+` of an offset as %2B";
+            text.trim().parse().map_err(|_| Problem::invalid(name, rule))
+        })
     }
 
     pub fn flag(&self, name: &str) -> Result<Option<bool>> {

@@ -6,7 +6,8 @@ use utoipa::ToSchema;
 
 use super::{Fields, Problem, bodies::required_token};
 use crate::domain::{
-    self, Attended, MAX_FENCE, MAX_WAIT_MS, Name, Note, OnceId, Owner, Schedule, Token,
+    self, Attended, MAX_COMMAND_BYTES, MAX_FENCE, MAX_WAIT_MS, Name, Note, OnceId, Owner, Schedule,
+    Token,
 };
 
 pub const MAX_ATTENDED: usize = 100;
@@ -48,6 +49,8 @@ pub struct AttendedJob {
     pub digest: Option<String>,
     /// Stands for the crontab that it is in.
     pub source: Option<String>,
+    /// What it runs, in up to 1,024 bytes. Keys with the role `lock` can then read it.
+    pub command: Option<String>,
     /// The `number` of the last trigger that this host has been told of.
     pub after: Option<u64>,
 }
@@ -67,7 +70,11 @@ impl AttendRequest {
             retires,
         };
         let jobs = fields.objects("jobs", MAX_ATTENDED, |job| {
-            job.expect(&["name", "schedule", "tz", "digest", "source", "after"])?;
+            job.expect(&["name", "schedule", "tz", "digest", "source", "command", "after"])?;
+            let command = job.maybe_empty("command")?.map(String::from);
+            if command.as_ref().is_some_and(|command| command.len() > MAX_COMMAND_BYTES) {
+                return Err(Problem::invalid("command", "must be at most 1,024 bytes"));
+            }
             let [expression, zone] = ["schedule", "tz"].map(|field| job.required::<Note>(field));
             let schedule = Schedule::read(expression?.as_str(), zone?.as_str());
             let rule = "must be a cron expression, and `tz` a zone such as UTC";
@@ -76,6 +83,7 @@ impl AttendRequest {
                 schedule: schedule.ok_or_else(|| Problem::invalid("schedule", rule))?,
                 digest: job.text("digest")?,
                 source: job.text("source")?,
+                command,
                 after: job.whole("after", 0..=MAX_FENCE)?.unwrap_or(0),
             })
         })?;

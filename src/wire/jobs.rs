@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 
-use super::{Fields, JobHost, Pause, Problem, Scheduled};
-use crate::domain::{self, Attendant, Name, Note, OnceId, RunOutcome, Schedule};
+use super::{Fields, JobHost, Pause, Problem, RecentRun, Run, Scheduled};
+use crate::domain::{self, Attendant, Name, Note, OnceId, Schedule};
 
 /// Every field is optional.
 #[derive(Debug, Serialize, ToSchema)]
@@ -28,68 +28,6 @@ impl CancelRequest {
     }
 }
 
-/// One lease that is on record, and what became of it.
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Run {
-    /// Null for a plain lease that was taken with `remember_ms`.
-    #[schema(example = "2026-12-25T03:00:00Z")]
-    pub once: Option<String>,
-    #[schema(example = 1)]
-    pub attempt: u64,
-    #[schema(example = "web-1")]
-    pub owner: Option<String>,
-    #[schema(example = 1798167600000123_i64)]
-    pub fence: u64,
-    #[schema(value_type = String, format = DateTime, example = "2026-12-25T03:00:00Z")]
-    pub started_at: Timestamp,
-    /// Null while it runs.
-    #[schema(value_type = Option<String>, format = DateTime, example = "2026-12-25T03:04:10Z")]
-    pub finished_at: Option<Timestamp>,
-    /// `running`, `done`, `failed`, `cancelled`, `revoked`, or `expired` if its holder vanished.
-    #[schema(example = "failed")]
-    pub outcome: String,
-    #[schema(example = "exit status 3")]
-    pub note: Option<String>,
-}
-
-/// A job's runs, newest first.
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct RunList {
-    pub runs: Vec<Run>,
-}
-
-#[derive(Debug, Default, Serialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct OutputQuery {
-    /// That of the last run that failed.
-    pub failed: Option<bool>,
-}
-
-impl OutputQuery {
-    /// As in a form, `?failed` alone means true.
-    pub fn read_failed(fields: &Fields) -> Result<bool, Problem> {
-        fields.expect(&["failed"])?;
-        match fields.maybe_empty("failed")?.as_deref() {
-            Some("" | "1") => Ok(true),
-            _ => Ok(fields.flag("failed")? == Some(true)),
-        }
-    }
-}
-
-/// The end of what a run printed.
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct RunOutput {
-    #[schema(example = "2026-12-25T03:00:00Z")]
-    pub once: Option<String>,
-    #[schema(example = 1)]
-    pub attempt: u64,
-    /// `done` or `failed`.
-    #[schema(example = "failed")]
-    pub outcome: String,
-    #[schema(example = "pg_dump: error: connection refused\n")]
-    pub output: String,
-}
-
 /// A lock that has runs.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Job {
@@ -104,7 +42,14 @@ pub struct Job {
     /// When its next run should have started.
     #[schema(value_type = Option<String>, format = DateTime, example = "2026-12-26T04:00:00Z")]
     pub due_at: Option<Timestamp>,
+    /// Its own pause, or else that of a prefix. Only its own makes its state `paused`.
     pub pause: Option<Pause>,
+    /// Its last ten runs, newest first.
+    #[serde(default)]
+    pub recent: Vec<RecentRun>,
+    /// What its hosts run, if they have `--keep-output`. Only a key with the role `lock` sees it.
+    #[schema(example = "/usr/local/bin/report")]
+    pub command: Option<String>,
     /// The cron expression that most of its hosts have. Null if none attends it.
     #[schema(example = "0 3 * * *")]
     pub schedule: Option<String>,
@@ -131,31 +76,10 @@ pub struct JobList {
     pub next_cursor: Option<String>,
 }
 
-impl From<domain::Run> for Run {
-    fn from(run: domain::Run) -> Self {
-        let domain::Run { once, attempt, owner, fence, started, finished, outcome, note } = run;
-        let finished_at = (outcome != RunOutcome::Running).then_some(finished);
-        Self {
-            once,
-            attempt,
-            owner,
-            fence,
-            started_at: started,
-            finished_at,
-            outcome: outcome.as_str().into(),
-            note,
-        }
-    }
-}
-
-impl From<domain::Output> for RunOutput {
-    fn from(domain::Output { once, attempt, outcome, text }: domain::Output) -> Self {
-        Self { once, attempt, outcome: outcome.as_str().into(), output: text }
-    }
-}
-
 impl Job {
-    pub fn new(name: &Name, mut job: domain::Job) -> Self {
+    /// A command can hold a secret, so not every caller is shown it.
+    pub fn new(name: &Name, mut job: domain::Job, shows_command: bool) -> Self {
+        let command = job.hosts.iter().find_map(|host| host.command.clone());
         job.hosts.sort_unstable_by(|one, other| one.owner.cmp(&other.owner));
         let mut schedules = BTreeMap::<_, usize>::new();
         for host in &job.hosts {
@@ -168,7 +92,7 @@ impl Job {
         let commonest = schedules.iter().max_by_key(|(_, count)| **count);
         let (schedule, tz) = commonest.map(|(schedule, _)| schedule.clone()).unzip();
         let mut variants = BTreeMap::new();
-        let host = |Attendant { owner, schedule, tz, digest }| {
+        let host = |Attendant { owner, schedule, tz, digest, .. }| {
             let next = variants.len() as u64 + 1;
             JobHost { owner, schedule, tz, variant: *variants.entry(digest).or_insert(next) }
         };
@@ -179,6 +103,8 @@ impl Job {
             last_done_at: job.last_done,
             due_at: job.due,
             pause: job.pause.map(Pause::from),
+            recent: job.recent.into_iter().map(RecentRun::from).collect(),
+            command: command.filter(|_| shows_command),
             schedule,
             tz,
             next_at: schedules.keys().filter_map(next).min(),

@@ -10,6 +10,7 @@ mod queries;
 mod recovery;
 mod renewals;
 mod replies;
+mod runs;
 mod several;
 
 pub use self::{
@@ -23,5 +24,6 @@ pub use self::{
     recovery::*,
     renewals::*,
     replies::*,
+    runs::*,
     several::*,
 };

@@ -200,7 +200,7 @@ impl From<Refusal> for Problem {
             }
             Refusal::Recovering(pause) => Self::recovering(
                 &pause,
-                format!("Redis may have lost leases: {pause}. Try again, or wait with `wait_ms`."),
+                format!("{}. {pause}. Try again, or wait with `wait_ms`.", pause.cause()),
             ),
             Refusal::TooManyHolders => Self::new(
                 Code::OVERLOADED,

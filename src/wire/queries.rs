@@ -56,7 +56,7 @@ impl ListQuery {
         Self::among(fields)
     }
 
-    fn among(fields: &Fields) -> Result<Self, Problem> {
+    pub(super) fn among(fields: &Fields) -> Result<Self, Problem> {
         let text = |name| {
             Ok::<_, Problem>(
                 fields.maybe_empty(name)?.filter(|text| !text.is_empty()).map(String::from),

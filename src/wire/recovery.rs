@@ -27,7 +27,7 @@ pub struct MissingServer {
 }
 
 impl From<Pause> for Recovery {
-    fn from(Pause { left, missing, needs_operator }: Pause) -> Self {
+    fn from(Pause { left, missing, needs_operator, .. }: Pause) -> Self {
         let server = |Missing { id, host, last_seen_at }| MissingServer { id, host, last_seen_at };
         Self {
             paused: !left.is_zero(),

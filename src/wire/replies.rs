@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::Pause;
 use crate::domain::{self, Grant, LeaseState, Name, Token};
 
 /// One holder's grant of a lock. Count on it until `the time you sent the request + waited_ms +
@@ -108,6 +109,8 @@ pub struct LockStatus {
     /// Opaque. It changes with the set of holders, a note or a revoke, not with renewals or waiters.
     #[schema(example = "1798167600000123-1")]
     pub version: String,
+    /// The pause that refuses new grants of it now, by its name or by a prefix.
+    pub pause: Option<Pause>,
 }
 
 /// The record that a once ID is done.
@@ -142,13 +145,13 @@ pub struct LockList {
 /// A server whose store answers.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Readiness {
-    /// `redis`, `sentinel`, `cluster` or `memory`.
+    /// `redis`, `sentinel`, `cluster`, `embedded`, or `memory` for an embedded store that keeps nothing.
     #[schema(example = "redis")]
     pub store: String,
     /// Made at the store's first start. Servers that show different ones share no locks.
     #[schema(example = "9c41e07ab2d5")]
     pub store_id: Option<String>,
-    /// Above 0 while new grants pause because Redis may have lost leases: when to expect the end.
+    /// Above 0 while new grants pause for a recovery. It says when to ask again.
     #[schema(example = 0)]
     pub recovering_ms: u64,
     /// How many servers that pause is waiting for.
@@ -156,6 +159,10 @@ pub struct Readiness {
     pub awaited: u64,
     /// What an operator should fix, such as a shard that is down.
     pub warnings: Vec<String>,
+    /// How many of them, from the first on, are about the store and its copies.
+    #[serde(default)]
+    #[schema(required, example = 0)]
+    pub store_warnings: u64,
 }
 
 /// A server that uses this store.
@@ -224,6 +231,7 @@ impl LockStatus {
             waiting: status.waiting,
             next: status.next.into_iter().map(waiter).collect(),
             version: status.version,
+            pause: status.pause.map(Pause::from),
         }
     }
 }

@@ -71,9 +71,15 @@ async fn a_real_api_server_admits_it_and_its_container_serves() {
     helm("--set redis.url=redis://r").await.complains(1, "auth.adminKeySecret");
     fs::write(format!("{folder}/values.yaml"), VALUES.replace("ADDRESS", &redis.address()))
         .unwrap();
-    let others = "--set redis.urlSecret=a,redis.caSecret=b,redis.clientCertSecret=c,auth.none=true,tls.secret=d";
+    let others = "--set redis.urlSecret=a,redis.caSecret=b,redis.clientCertSecret=c,auth.none=true,tls.secret=d,notify.urlSecret=e";
+    helm(&format!("{others} --set flags.notify-url=https://hook"))
+        .await
+        .complains(1, "notify.urlSecret");
     let bare = helm(&format!("{others} --set state.enabled=false")).await.with(0).to_owned();
     assert!(bare.contains("LEASEHOLD_FORCE_RECOVERY_AFTER") && !bare.contains("volumeClaim"));
+    assert!(
+        bare.contains("LEASEHOLD_NOTIFY_URL_FILE") && bare.contains("/etc/leasehold/notify/urls")
+    );
     fs::write(format!("{folder}/bare.yaml"), bare).unwrap();
     let strictly = "-n locks --validate=strict --warnings-as-errors";
     kubectl(&format!("apply {strictly} --dry-run=server -f {folder}/bare.yaml")).await.with(0);

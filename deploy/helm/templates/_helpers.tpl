@@ -22,6 +22,8 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
   "redis-client" (list .Values.redis.clientCertSecret (dict "tls.crt" "REDIS_CERT" "tls.key" "REDIS_KEY"))
   "admin-key" (list .Values.auth.adminKeySecret (dict "key" "ADMIN_KEY_FILE"))
   "keys" (list .Values.auth.keysSecret (dict "keys.toml" "KEYS_FILE"))
+  "notify" (list .Values.notify.urlSecret (dict "urls" "NOTIFY_URL_FILE"))
+  "notify-signing" (list .Values.notify.signingSecret (dict "secret" "NOTIFY_SECRET_FILE"))
   "tls" (list .Values.tls.secret (dict "tls.crt" "TLS_CERT" "tls.key" "TLS_KEY")) -}}
 {{- $used := dict -}}
 {{- range $folder, $secret := $all -}}

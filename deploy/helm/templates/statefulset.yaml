@@ -4,6 +4,9 @@
 {{- if ne (len (compact (list .Values.auth.adminKeySecret .Values.auth.keysSecret .Values.auth.none))) 1 }}
 {{- fail "Set exactly one of auth.adminKeySecret, auth.keysSecret and auth.none." }}
 {{- end }}
+{{- if index .Values.flags "notify-url" }}
+{{- fail "A webhook's URL is a secret. Put it in a Secret, and name that in notify.urlSecret." }}
+{{- end }}
 {{- $name := include "leasehold.name" . }}
 {{- $secrets := include "leasehold.secrets" . | fromJson }}
 {{- $scheme := ternary "HTTPS" "HTTP" (hasKey $secrets "tls") }}

@@ -13,14 +13,17 @@ use super::{
     Key,
     file::{Callers, hash},
 };
-use crate::wire::{Code, Problem, Reason};
+use crate::{
+    api::watched::Watched,
+    wire::{Code, Problem, Reason},
+};
 
 /// A signing key that its issuer has withdrawn is believed for no longer, unless the issuer is down.
 const REFRESH_EVERY: Duration = Duration::from_secs(300);
 const RETRY_EVERY: Duration = Duration::from_secs(15);
 
 pub struct Keyring {
-    file: Option<PathBuf>,
+    file: Option<(PathBuf, Watched)>,
     callers: RwLock<Arc<Callers>>,
 }
 
@@ -32,8 +35,9 @@ impl Keyring {
     }
 
     pub fn load(file: PathBuf) -> Result<Self, String> {
+        let watched = Watched::new(vec![file.clone()]);
         let callers = RwLock::new(Callers::read(&file, &Callers::default())?.into());
-        Ok(Self { callers, file: Some(file) })
+        Ok(Self { callers, file: Some((file, watched)) })
     }
 
     pub(super) fn callers(&self) -> Arc<Callers> {
@@ -59,8 +63,10 @@ impl Keyring {
         }
     }
 
-    pub(super) fn reload(&self) -> Option<Result<(), String>> {
-        let read = Callers::read(self.file.as_ref()?, &self.callers());
+    pub(super) fn reload(&self, is_asked: bool) -> Option<Result<(), String>> {
+        let (file, _) =
+            self.file.as_ref().filter(|(_, watched)| watched.is_to_be_read(is_asked))?;
+        let read = Callers::read(file, &self.callers());
         Some(read.map(|callers| *self.callers.write().unwrap() = callers.into()))
     }
 

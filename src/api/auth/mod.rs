@@ -82,9 +82,9 @@ impl Access {
         }
     }
 
-    /// None if there is no file to read again.
-    pub(super) fn reload(&self) -> Option<Result<(), String>> {
-        self.keyring()?.reload()
+    /// None if there is no file, or no reason to read it again.
+    pub(super) fn reload(&self, is_asked: bool) -> Option<Result<(), String>> {
+        self.keyring()?.reload(is_asked)
     }
 
     fn keyring(&self) -> Option<&Keyring> {

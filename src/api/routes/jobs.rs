@@ -6,27 +6,16 @@ use axum::{
 
 use super::{Answer, LockPath, Shared};
 use crate::{
-    api::extract::{Caller, Permitted, Posted, ToAdminister, ToLock, ToRead, query},
+    api::{
+        auth::Role,
+        extract::{Caller, Permitted, Posted, ToAdminister, ToRead, query},
+    },
     domain::{Refusal, RunOutcome},
     wire::{
-        CancelRequest, Code, DoneMark, Job, JobList, ListQuery, OutputQuery, PauseRequest, Problem,
-        Run, RunList, RunOutput, RunsQuery, StateQuery, cursor_of,
+        CancelRequest, Code, DoneMark, Job, JobList, ListQuery, PauseRequest, Problem, StateQuery,
+        cursor_of,
     },
 };
-
-/// List a lock's runs
-///
-/// A plain lease is among them if it was taken with `remember_ms`. At least the last 100 are
-/// kept, each for its `remember_ms`. Needs the role `read`.
-#[utoipa::path(
-    get, path = "/v1/locks/{name}/runs", operation_id = "listRuns", tag = "jobs",
-    params(LockPath, RunsQuery),
-    responses((status = 200, description = "The runs, newest first.", body = RunList)),
-)]
-pub async fn list_runs(State(app): Shared, job: Permitted<ToRead>, uri: Uri) -> Answer<RunList> {
-    let runs = app.store.runs(&job.name, RunsQuery::read_limit(&query(&uri))?).await?;
-    Ok(Json(RunList { runs: runs.into_iter().map(Run::from).collect() }))
-}
 
 /// List the jobs
 ///
@@ -40,7 +29,11 @@ pub async fn list_jobs(State(app): Shared, Caller(key): Caller, uri: Uri) -> Ans
     let (query, state) = StateQuery::read(&query(&uri))?;
     let prefixes = key.visible(query.prefix.as_deref().unwrap_or(""));
     let page = app.store.list_jobs(&prefixes, state, query.after()?, query.page_size()).await?;
-    let jobs = page.items.into_iter().map(|(name, job)| Job::new(&name, job)).collect();
+    let jobs = page
+        .items
+        .into_iter()
+        .map(|(name, job)| Job::new(&name, job, key.role >= Role::Lock))
+        .collect();
     Ok(Json(JobList { jobs, next_cursor: page.last.as_ref().map(cursor_of) }))
 }
 
@@ -59,27 +52,7 @@ pub async fn get_job(State(app): Shared, job: Permitted<ToRead>, uri: Uri) -> An
     query(&uri).expect(&[])?;
     let found = Some(app.store.job(&job.name).await?).filter(|found| found.exists);
     let unknown = || Problem::new(Code::NOT_FOUND, "No such job is remembered. Check its name.");
-    Ok(Json(Job::new(&job.name, found.ok_or_else(unknown)?)))
-}
-
-/// See what a job printed
-///
-/// It is that of the last run that was released with `output`. Output can hold secrets, so this
-/// needs the role `lock`.
-#[utoipa::path(
-    get, path = "/v1/jobs/{name}/output", operation_id = "getOutput", tag = "jobs",
-    params(LockPath, OutputQuery),
-    responses(
-        (status = 200, description = "The end of it.", body = RunOutput),
-        (status = 404, description = "`not_found`: none is kept."),
-    ),
-)]
-pub async fn get_output(State(app): Shared, job: Permitted<ToLock>, uri: Uri) -> Answer<RunOutput> {
-    let failed = OutputQuery::read_failed(&query(&uri))?;
-    let run = if failed { "failed run" } else { "run" };
-    let detail = format!("No {run} of this job has kept its output. Give its hosts --keep-output.");
-    let output = app.store.output(&job.name, failed).await?;
-    Ok(Json(output.ok_or_else(|| Problem::new(Code::NOT_FOUND, detail))?.into()))
+    Ok(Json(Job::new(&job.name, found.ok_or_else(unknown)?, job.key.role >= Role::Lock)))
 }
 
 /// Cancel an occasion
@@ -131,7 +104,9 @@ pub async fn cancel(
 pub async fn pause(State(app): Shared, job: Permitted<ToAdminister>, body: Posted) -> Answer<Job> {
     let PauseRequest { for_ms, note } = PauseRequest::read(&body.fields()?)?;
     job.log("pause");
-    Ok(Json(Job::new(&job.name, app.store.pause_job(&job.name, for_ms, note.as_ref()).await?)))
+    let key = job.key.label();
+    let paused = app.store.pause_job(&job.name, for_ms, note.as_ref(), key.as_ref()).await?;
+    Ok(Json(Job::new(&job.name, paused, true)))
 }
 
 /// Resume a job
@@ -145,7 +120,7 @@ pub async fn pause(State(app): Shared, job: Permitted<ToAdminister>, body: Poste
 pub async fn resume(State(app): Shared, job: Permitted<ToAdminister>, body: Posted) -> Answer<Job> {
     body.fields()?.expect(&[])?;
     job.log("resume");
-    Ok(Json(Job::new(&job.name, app.store.resume_job(&job.name).await?)))
+    Ok(Json(Job::new(&job.name, app.store.resume_job(&job.name).await?, true)))
 }
 
 /// Retire a job

@@ -32,6 +32,11 @@ pub async fn acquire(State(app): Shared, lock: Permitted<ToLock>, body: Posted) 
     let request =
         AcquireRequest::read(&body.fields()?, max_ttl_ms)?.settle(lock.name, max_ttl_ms)?;
     drop(body);
+    if request.claim.overrides_pause {
+        lock.key.has_role(Role::Admin)?;
+        let (key, subject) = (lock.key.name.as_str(), lock.key.subject.as_deref());
+        tracing::warn!(key, subject, lock = request.claim.name.as_str(), "override pause");
+    }
     let acquire = async |request: Acquire| {
         let grant = app.waiting.acquire(&request, received).await??;
         Ok(Lease::new(&request.claim.name, request.claim.token, grant))

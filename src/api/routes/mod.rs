@@ -8,6 +8,7 @@ mod once;
 mod pauses;
 mod probes;
 mod recovery;
+mod runs;
 mod servers;
 mod several;
 mod status;
@@ -59,14 +60,15 @@ fn api() -> Vec<Route> {
         routes!(several::release_all),
         routes!(several::acquire_any),
         routes!(leases::renew_each),
-        routes!(jobs::list_runs),
+        routes!(runs::search_runs),
+        routes!(runs::list_runs),
         routes!(jobs::list_jobs),
         routes!(jobs::cancel),
         routes!(jobs::pause),
         routes!(jobs::resume),
         routes!(jobs::retire),
         routes!(jobs::get_job),
-        routes!(jobs::get_output),
+        routes!(runs::get_output),
         routes!(hosts::trigger),
         routes!(hosts::attend),
         routes!(pauses::pause_prefix),

@@ -10,7 +10,7 @@ use crate::{
         auth::Role,
         extract::{Caller, Posted, query},
     },
-    domain::{JobState, MAX_PAUSED_PREFIXES},
+    domain::{JobState, MAX_PAUSED_PREFIXES, NotPaused},
     wire::{
         Code, ListQuery, Pause, PauseList, PausePrefixRequest, Problem, ResumeQuery, cursor_of,
     },
@@ -18,7 +18,7 @@ use crate::{
 
 /// Pause a prefix
 ///
-/// From the moment of the reply, every new grant of a name that starts with it gets `paused`.
+/// From the moment of the reply, or from `starts_at`, every new grant of a name that starts with it gets `paused`.
 /// Leases that are held go on. After a 503, send it again. Needs the role `admin`, for the whole
 /// prefix.
 #[utoipa::path(
@@ -28,14 +28,28 @@ use crate::{
 )]
 pub async fn pause_prefix(State(app): Shared, Caller(key): Caller, body: Posted) -> Answer<Pause> {
     key.has_role(Role::Admin)?;
-    let PausePrefixRequest { prefix, for_ms, note } = PausePrefixRequest::read(&body.fields()?)?;
+    let PausePrefixRequest { prefix, starts_at, for_ms, note } =
+        PausePrefixRequest::read(&body.fields()?)?;
     key.permit_prefix(&prefix)?;
     tracing::warn!(key = key.name.as_str(), prefix = prefix.as_str(), "pause");
-    let pause = async move { app.store.pause_prefix(&prefix, for_ms, note.as_ref()).await };
-    let pause = app.waiting.to_its_end(pause).await?.ok_or_else(|| {
-        let cure = "Resume some, or pause a shorter one that covers them.";
-        let most = format!("{MAX_PAUSED_PREFIXES} prefixes are paused, which is the most. {cure}");
-        Problem::new(Code::OVERLOADED, most)
+    let pause = async move {
+        app.store
+            .pause_prefix(&prefix, starts_at, for_ms, note.as_ref(), key.label().as_ref())
+            .await
+    };
+    let pause = app.waiting.to_its_end(pause).await?.map_err(|why| match why {
+        NotPaused::InForce => Problem::invalid(
+            "starts_at",
+            "would lift the pause that this prefix has now, because a prefix has only one. Resume \
+             it first, or leave the start out",
+        ),
+        NotPaused::TooMany => Problem::new(
+            Code::OVERLOADED,
+            format!(
+                "{MAX_PAUSED_PREFIXES} prefixes are paused, which is the most. Resume some, or \
+                 pause a shorter one that covers them."
+            ),
+        ),
     })?;
     Ok(Json(pause.into()))
 }

@@ -43,12 +43,13 @@ pub async fn readyz(State(app): Shared) -> Answer<Readiness> {
     let health = app.store.health().await.map_err(|error| not_ready(error.to_string()))?;
     let (recovering_ms, awaited) =
         (health.pause.left.as_millis() as u64, health.pause.missing.len() as u64);
-    let notifier = app.notifier.as_ref().and_then(|notifier| notifier.warning());
+    let notifier = app.notifier.iter().flat_map(|notifier| notifier.warnings());
     Ok(Json(Readiness {
         store: health.kind.into(),
         store_id: app.store.id(),
         recovering_ms,
         awaited,
+        store_warnings: health.warnings.len() as u64,
         warnings: health
             .warnings
             .into_iter()

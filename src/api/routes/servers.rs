@@ -52,7 +52,7 @@ pub async fn get_key(Caller(key): Caller, uri: Uri) -> Answer<KeyInfo> {
 
 /// Send a test notification
 ///
-/// The server that is asked sends it, once. Needs the role `admin`.
+/// The server that is asked sends one to each of its receivers. Needs the role `admin`.
 #[utoipa::path(
     post, path = "/v1/notifications/test", operation_id = "testNotifications", tag = "server",
     responses(

@@ -69,7 +69,8 @@ impl Line {
     /// None for a local one.
     pub fn post(&self) -> Option<Rc<Post>> {
         let (work, source) = (self.work.clone(), Some(self.source.clone()));
-        (!self.is_local).then(|| Post::new(self.name(), &self.schedule, work, source))
+        let command = self.flags.keep_output.then(|| self.entry.command.clone());
+        (!self.is_local).then(|| Post::new(self.name(), &self.schedule, work, source, command))
     }
 }
 

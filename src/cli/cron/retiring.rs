@@ -27,7 +27,7 @@ pub async fn retire_removed(
             job.scheduled.filter(|_| job.hosts.is_empty() && !names.contains(&*job.name))?;
         let source = known.source.filter(|source| sources.contains(source))?;
         let schedule = Schedule::read(&known.schedule, &known.tz)?;
-        Some(Post::new(&job.name.parse().ok()?, &schedule, source.clone(), Some(source)))
+        Some(Post::new(&job.name.parse().ok()?, &schedule, source.clone(), Some(source), None))
     };
     for look in 0..LOOKS {
         let prefix = Some(prefix.to_owned()).filter(|prefix| !prefix.is_empty());

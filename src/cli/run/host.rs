@@ -19,7 +19,7 @@ use tokio::{
 use crate::{
     cli::{claim::this_process, output, values::millis},
     client::{Client, ClientError, Moment},
-    domain::{Name, Owner, Schedule, Token},
+    domain::{MAX_COMMAND_BYTES, Name, Owner, Schedule, Token},
     runner::{MOST_COMMANDS, WallClock},
     wire::{AttendRequest, AttendedJob, MAX_ATTENDED, PendingTrigger},
 };
@@ -54,6 +54,7 @@ pub struct Post {
     pub schedule: Schedule,
     pub digest: String,
     source: Option<String>,
+    command: Option<String>,
     is_disputed: Cell<bool>,
     last_seen: Cell<Option<u64>>,
     triggers: RefCell<VecDeque<PendingTrigger>>,
@@ -66,12 +67,14 @@ pub fn digest(value: impl Debug) -> String {
 }
 
 impl Post {
-    /// `digest` stands for its command and variables, and `source` for its crontab.
+    /// `digest` stands for its command and variables, and `source` for its crontab. `command` is
+    /// given only if the server may show it.
     pub fn new(
         name: &Name,
         schedule: &Schedule,
         digest: String,
         source: Option<String>,
+        command: Option<String>,
     ) -> Rc<Self> {
         let (is_disputed, last_seen, triggers, arrived) = Default::default();
         Rc::new(Self {
@@ -79,6 +82,7 @@ impl Post {
             schedule: schedule.clone(),
             digest,
             source,
+            command: command.map(|text| text[..text.floor_char_boundary(MAX_COMMAND_BYTES)].into()),
             is_disputed,
             last_seen,
             triggers,
@@ -105,6 +109,7 @@ impl Post {
             tz,
             digest,
             source,
+            command: self.command.clone(),
             after: self.last_seen.get(),
         }
     }

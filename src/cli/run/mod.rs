@@ -89,7 +89,8 @@ pub struct JobFlags {
     /// Print a line on standard error for each decision
     #[arg(short, long)]
     pub verbose: bool,
-    /// Send the last 8 KiB of the command's output to the server, for `leasehold output`
+    /// Send the last 8 KiB of the command's output to the server, for `leasehold output`. With
+    /// --repeat, the console shows the command too
     #[arg(long, requires = "occasion", help_heading = "Run once")]
     pub keep_output: bool,
 }
@@ -117,7 +118,11 @@ impl Run {
             Guard { supervisor, client, plan, marks: &caller.marks, signals, repeats, closing };
         match claim.occasion.schedule()? {
             Some(schedule) if repeats => {
-                let posts = [Post::new(&claim.name, &schedule, digest(&self.command), None)];
+                let words: Vec<_> =
+                    self.command.iter().map(|word| word.to_string_lossy()).collect();
+                let shown = shlex::try_join(words.iter().map(|word| &**word)).ok();
+                let shown = shown.filter(|_| flags.keep_output);
+                let posts = [Post::new(&claim.name, &schedule, digest(&self.command), None, shown)];
                 let ended = tokio::select! {
                     never = host.watch_the_clock() => match never {},
                     never = host.attend(&posts) => match never {},

@@ -1,4 +1,5 @@
 mod folder;
+mod notify;
 mod store;
 
 use std::{
@@ -14,14 +15,14 @@ use tokio::runtime::{Builder, Runtime};
 use tracing::Level;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use self::store::StoreFlags;
+use self::{notify::NotifyFlags, store::StoreFlags};
 use super::{
     environment,
     exit::{self, Exit, Result},
     values::{self, duration, duration_from},
 };
 use crate::{
-    api::{self, Access, Keyring, Notifier, ServerOptions, Tls},
+    api::{self, Access, Keyring, ServerOptions, Tls},
     domain::MIN_TTL_MS,
     store::{
         StoreError, StoreOptions,
@@ -75,7 +76,7 @@ pub struct Serve {
         help_heading = "Access"
     )]
     admin_key_file: Option<PathBuf>,
-    /// A TOML file of scoped keys, from `leasehold keygen`, and of identities. SIGHUP reads it again
+    /// A TOML file of scoped keys, from `leasehold keygen`, and of identities. It is read again when it changes
     #[arg(long, env = "LEASEHOLD_KEYS_FILE", value_name = "FILE", help_heading = "Access")]
     keys_file: Option<PathBuf>,
     /// Let anyone who can connect do everything. The default on loopback
@@ -102,35 +103,6 @@ pub struct Serve {
         help_heading = "Access"
     )]
     tls_key: Option<PathBuf>,
-
-    /// Where to POST when a job fails, is overdue or recovers. Give every server the same
-    #[arg(
-        long,
-        env = "LEASEHOLD_NOTIFY_URL",
-        hide_env_values = true,
-        value_name = "URL",
-        group = "notify",
-        help_heading = "Notifications"
-    )]
-    notify_url: Option<String>,
-    /// A file that holds that URL
-    #[arg(
-        long,
-        env = "LEASEHOLD_NOTIFY_URL_FILE",
-        value_name = "FILE",
-        group = "notify",
-        help_heading = "Notifications"
-    )]
-    notify_url_file: Option<PathBuf>,
-    /// A file that holds a secret in base64, to sign them as Standard Webhooks do
-    #[arg(
-        long,
-        env = "LEASEHOLD_NOTIFY_SECRET_FILE",
-        value_name = "FILE",
-        requires = "notify",
-        help_heading = "Notifications"
-    )]
-    notify_secret_file: Option<PathBuf>,
 
     /// The longest lease and minimum hold
     #[arg(long, env = "LEASEHOLD_MAX_TTL", default_value = "24h", value_name = "D",
@@ -166,6 +138,9 @@ pub struct Serve {
     /// Log each grant, release and revoke, with its name, owner, key and fence
     #[arg(long, env = "LEASEHOLD_LOG_LEASES", value_parser = BoolishValueParser::new())]
     log_leases: bool,
+
+    #[command(flatten)]
+    notify: NotifyFlags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -247,7 +222,7 @@ impl Serve {
             self.tls_cert.clone().zip(self.tls_key.clone()).map(|(cert, key)| Tls::load(cert, key));
         let redis = self.store.redis(self.listen)?;
         let (access, tls) = (self.access()?, tls.transpose().map_err(Exit::usage)?);
-        let notifier = self.notifier()?;
+        let notifier = self.notify.notifier()?;
         // Last, so that a mistake in another flag leaves no folder behind.
         let (store, on_first_use) = self.store.options(self.listen, redis.as_ref())?;
         let options = ServerOptions {
@@ -264,15 +239,6 @@ impl Serve {
             stop_delay: self.stop_delay,
         };
         Ok((redis, options))
-    }
-
-    fn notifier(&self) -> Result<Option<Notifier>> {
-        let read = |flag, file: &Option<PathBuf>| {
-            file.as_deref().map(|file| values::secret_file(flag, file)).transpose()
-        };
-        let url = read("--notify-url-file", &self.notify_url_file)?.or(self.notify_url.clone());
-        let secret = read("--notify-secret-file", &self.notify_secret_file)?;
-        url.map(|url| Notifier::new(&url, secret.as_deref())).transpose().map_err(Exit::usage)
     }
 
     fn access(&self) -> Result<Access> {

@@ -84,6 +84,8 @@ impl<'a> Rewrite<'a> {
         let ends =
             kept.max(run_ends).max(paused_until).max(if due > 0 { due + remember } else { 0 });
         self.write([ends, self.wall(due), due, self.wall(last_done), remember, kept, paused_until]);
+        // No occasion has been checked.
+        self.write([0, 0]);
         self.new.extend(run.new);
         self.old = run.old;
         Some((0, ends))

@@ -1,7 +1,12 @@
 //! The operations on one job. Lengths of time are in milliseconds.
 
+use serde::Deserialize;
+use serde_bytes::ByteBuf;
+
 use super::{Done, operations, replies};
-use crate::domain::{self, DoneMark, Job, JobPause, Note, Notice, OnceId, Output, Owner, Run};
+use crate::domain::{
+    self, DoneMark, Job, JobPause, Name, Note, Notice, OnceId, Output, Owner, Run,
+};
 
 operations! {
     "cancel", Ordinary, Client, Cancel<'a> {
@@ -15,6 +20,7 @@ operations! {
     "pause_job", Ordinary, Client, PauseJob<'a> {
         length: Option<u64>,
         note: Option<&'a Note>,
+        key: Option<&'a Name>,
     } -> Job;
 
     "resume_job", Ordinary, Client, ResumeJob {} -> Job;
@@ -25,9 +31,18 @@ operations! {
 
     "review_job", Ordinary, Client, ReviewJob {} -> Reviewed;
 
+    "check_occasions", Ordinary, Client, CheckOccasions<'a> {
+        /// As the review gave it.
+        after: u64,
+        /// By the wall clock, each with its once ID.
+        instants: &'a [u64],
+        onces: &'a [String],
+        next_check: u64,
+    } -> Done;
+
     "notified", Urgent, Client, Notified { id: u64, retry: Option<u64> } -> Done;
 
-    "get_output", Ordinary, Client, GetOutput { failed: bool } -> Printed;
+    "get_output", Ordinary, Client, GetOutput { failed: bool, fence: Option<u64> } -> Printed;
 
     "attend", Ordinary, Client, Attend<'a> {
         id: &'a str,
@@ -36,6 +51,7 @@ operations! {
         tz: &'a str,
         digest: Option<&'a Note>,
         source: Option<&'a Note>,
+        command: Option<&'a str>,
         /// How long the host stays listed.
         stay: u64,
         /// The host stays, and the copy has room.
@@ -50,6 +66,34 @@ operations! {
     "trigger", Ordinary, Client, Trigger<'a> { once: &'a OnceId, note: Option<&'a Note> } -> Triggered;
 
     "runs", Ordinary, Client, Runs { limit: u64 } -> Vec<Run>;
+
+    /// `lib/run_index.lua` says what a position is.
+    "search_runs", Ordinary, Client, SearchRuns<'a> {
+        from: &'a [u8],
+        before: &'a [u8],
+        prefixes: &'a [&'a str],
+        outcomes: &'a [u64],
+        /// The most entries to read in each section.
+        count: u64,
+    } -> Positions;
+
+    "find_runs", Ordinary, Client, FindRuns<'a> { fences: &'a [u64] } -> Vec<Run>;
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Positions {
+    pub positions: Vec<ByteBuf>,
+    /// Where it stopped in each section that has more.
+    pub reached: Vec<ByteBuf>,
+}
+
+/// The occasions after `after` have yet to be checked. The times are the wall clock's.
+#[derive(Debug, Deserialize)]
+pub struct Unchecked {
+    pub schedule: String,
+    pub tz: String,
+    pub after: u64,
+    pub now: u64,
 }
 
 replies! {
@@ -60,6 +104,7 @@ replies! {
 
     enum Reviewed {
         Send(Notice),
+        Check(Unchecked),
         Quiet,
     }
 

@@ -9,7 +9,7 @@ const SLOTS_PER_BUCKET: usize = 16_384 / BUCKETS;
 
 /// Each key's name in Lua, and what follows the bucket and `FORMAT` in Redis. The lock's name
 /// follows those that end in a colon. An operation declares the first so many.
-pub const KEYS: [(&str, &str); 26] = [
+pub const KEYS: [(&str, &str); 27] = [
     ("BUCKET", ""),
     ("ENDS", ":ends"),
     ("INDEX", ":i"),
@@ -35,6 +35,7 @@ pub const KEYS: [(&str, &str); 26] = [
     ("JOB", ":j:"),
     ("RUNS", ":r:"),
     ("HOSTS", ":a:"),
+    ("RUN_INDEX", ":runs"),
     // The marks of `Name::OF_PREFIXES`.
     ("PREFIX_MARKS", ":d:."),
 ];

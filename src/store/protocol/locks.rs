@@ -26,6 +26,8 @@ operations! {
         failure_is_final: bool,
         retry_delay: Option<u64>,
         due: Option<u64>,
+        /// It needs `remember`.
+        override_pause: bool,
         /// How long a refused caller keeps its place. None gives it up.
         stay: Option<u64>,
         /// Tells apart the requests that share a token.

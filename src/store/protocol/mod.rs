@@ -26,8 +26,9 @@ pub use self::{
     change::*,
     clock::{Count, Monotonic, Tick},
     jobs::{
-        Attend, Cancel, Cancelled, GetJob, GetOutput, Notified, PauseJob, Printed, ResumeJob,
-        RetireJob, ReviewJob, Reviewed, Runs, Trigger, Triggered,
+        Attend, Cancel, Cancelled, CheckOccasions, FindRuns, GetJob, GetOutput, Notified, PauseJob,
+        Printed, ResumeJob, RetireJob, ReviewJob, Reviewed, Runs, SearchRuns, Trigger, Triggered,
+        Unchecked,
     },
     layout::{BUCKETS, FORMAT, KeyPrefix, Keys, Layout, slot},
     locks::{

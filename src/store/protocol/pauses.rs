@@ -1,13 +1,16 @@
 //! The operations on a bucket's paused prefixes. Lengths of time are in milliseconds.
 
 use super::{operations, replies};
-use crate::domain::{JobPause, Note};
+use crate::domain::{JobPause, Name, Note};
 
 operations! {
     "pause_prefix", Ordinary, Client, PausePrefix<'a> {
         prefix: &'a str,
         length: Option<u64>,
         note: Option<&'a Note>,
+        key: Option<&'a Name>,
+        /// By the wall clock.
+        starts: Option<u64>,
         resume: bool,
     } -> Gated;
 
@@ -19,5 +22,7 @@ replies! {
         Paused(JobPause),
         Resumed,
         TooMany,
+        /// A pause that starts later would lift the one that is in force.
+        InForce,
     }
 }

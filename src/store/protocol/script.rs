@@ -24,7 +24,7 @@ macro_rules! libraries {
 const LIBRARIES: &[Module] = libraries![
     plain bucket clock lease ends pause_index changes lock holders pauses number line expiring_set wake log
     heartbeat members survey view marks run job job_index occasions runs history hosts triggers
-    schedules alerts vector in_sync epoch recovery merge shift earlier
+    kept_runs run_index unstarted outputs schedules alerts vector in_sync epoch recovery merge shift earlier
 ];
 
 pub fn modules() -> impl Iterator<Item = &'static Module> + Clone {

@@ -42,7 +42,7 @@ timings! {
     /// The longest that a request waits for a pause, which is less than a client's patience.
     PATIENCE = 4_000;
     /// A server that is handed a notice has this long before another is.
-    NOTICE = 6_000;
+    NOTICE = 10_000;
     /// A server notes the store's clock on its disk at least this often.
     SAVE_EVERY = 10_000;
 }

@@ -57,7 +57,17 @@ impl Recovery {
         missing.sort_unstable();
         missing.dedup();
         let left = (pause.ends - Instant::now()).max(Duration::from_millis(1));
-        Pause { left, missing, needs_operator: pause.told.needs_operator }
+        let outwaits = Duration::from_millis(pause.told.left) > SILENCE;
+        let (is_embedded, needs_operator) = (self.is_embedded(), pause.told.needs_operator);
+        Pause { left, outwaits, is_embedded, missing, needs_operator }
+    }
+
+    pub fn host(&self) -> &str {
+        &self.options.host
+    }
+
+    pub fn is_embedded(&self) -> bool {
+        self.options.alone
     }
 
     pub(super) fn paused(&self, pause: &BucketPause) -> StoreError {
@@ -69,7 +79,9 @@ impl Recovery {
         let (mut all, mut is_brief) = (Pause::default(), true);
         for bucket in 0..self.buckets.len() {
             if let Some(pause) = self.bucket(bucket).pause() {
-                let Pause { left, missing, needs_operator } = self.describe(pause);
+                let Pause { left, outwaits, is_embedded, missing, needs_operator } =
+                    self.describe(pause);
+                (all.outwaits, all.is_embedded) = (all.outwaits || outwaits, is_embedded);
                 (all.left, is_brief) = (all.left.max(left), is_brief && pause.told.brief);
                 all.needs_operator |= needs_operator;
                 all.missing.extend(missing);
@@ -258,7 +270,9 @@ impl Recovery {
         }
         let why = match pause.missing.is_empty() {
             false => "",
-            true if self.options.alone => "short leases from before the crash may still be held. ",
+            true if self.options.alone => {
+                "the server did not stop cleanly, so short leases from before may still be held. "
+            }
             true if episode.is_routine => {
                 "Redis is empty, and may have been wiped under servers that are out of reach. If \
                  this store is new, --first-start spares this wait. "

@@ -122,7 +122,7 @@ impl Twist {
             confirms: seed % 4 == 3,
             proxied: seed % 5 == 4,
             has_two_buckets: seed % 3 == 1,
-            copies: if seed % 2 == 0 { Copies::Spared } else { Copies::AtRisk },
+            copies: if seed.is_multiple_of(2) { Copies::Spared } else { Copies::AtRisk },
         }
     }
 }

@@ -145,8 +145,8 @@ fn memory(history: &History) -> Verdict {
                 true => history.last_copy_lost_at(release) > call.received && !may_be_renewed,
                 // Holders renew while journals are being restored, before every ending is back.
                 false => {
-                    !history.outlived_its_server(release, call.received)
-                        && !(matches!(call.answer, Answer::Lease { .. })
+                    !(history.outlived_its_server(release, call.received)
+                        || matches!(call.answer, Answer::Lease { .. })
                             && history.may_be_recovering(release.sent, call.received))
                 }
             };

@@ -74,6 +74,9 @@ fn read_sorted(set: &SortedSet, command: &[u8], args: &[&[u8]]) -> Option<Value>
             members.iter().map(score).collect()
         }
         (_, [b"0", last]) => members(&mut set.order.iter().take(number(last)? as usize + 1)),
+        (_, [b"0", last, b"REV"]) => {
+            members(&mut set.order.iter().rev().take(number(last)? as usize + 1))
+        }
         (_, [position, _, b"WITHSCORES"]) => {
             let (position, size) = (number(position)?, set.order.len() as i64);
             let last = position == -1 || position == size - 1;
@@ -93,6 +96,10 @@ fn read_sorted(set: &SortedSet, command: &[u8], args: &[&[u8]]) -> Option<Value>
         }
         (_, [[b'[', last @ ..], b"-", b"BYLEX", b"REV", limit @ ..]) => {
             members(&mut set.order.range(..=(0, last.to_vec())).rev().take(count(limit)?))
+        }
+        (_, [[b'(', before @ ..], [b'[', from @ ..], b"BYLEX", b"REV", limit @ ..]) => {
+            let found = set.order.range(..(0, before.to_vec())).rev();
+            members(&mut found.take_while(|(_, member)| &member[..] >= from).take(count(limit)?))
         }
         (_, [[bracket, from @ ..], [b'(', to @ ..], b"BYLEX", limit @ ..]) => {
             let found = set.order.range((0, from.to_vec())..);

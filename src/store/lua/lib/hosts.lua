@@ -36,6 +36,10 @@ end
 -- Puts a host in place of its earlier entry, and returns those that attend now.
 function Hosts.put(lock, hosts, host)
   local kept = Hosts.present(lock, hosts, host.id)
+  for _, other in ipairs(kept) do
+    -- A command is long, so the list has each only once.
+    host.command = other.command ~= host.command and host.command or nil
+  end
   kept[math.min(#kept + 1, Limit.HOSTS)] = host
   lock.bucket.batch.work = lock.bucket.batch.work + #kept / 4
   Hosts.save(lock, kept)

@@ -1,48 +1,57 @@
--- A job: its latest run, its earlier ones, and when it is due. A time of 0 means none.
+-- A job: its latest run, and when it is due. A time of 0 means none.
 --
 --   ends          when the job is forgotten, as of its last change
 --   due           when it is next due, by the wall clock, as `last_done` is
 --   expected      the same moment by the store's clock, from which the job is remembered
 --   kept          when the last of its runs is forgotten
 --   paused_until  the end of its last pause, to excuse a due time that fell within it
+--   checked       the occasions up to this wall time have a run, or a row that says why not
+--   next_check    the wall time at which the next occasion of its schedule should have started
 local Alerts = require('lib/alerts')
 local Bucket = require('lib/bucket')
 local Changes = require('lib/changes')
 local Clock = require('lib/clock')
-local Ends = require('lib/ends')
 local Hosts = require('lib/hosts')
 local JobIndex = require('lib/job_index')
+local KeptRuns = require('lib/kept_runs')
 local Marks = require('lib/marks')
-local Number = require('lib/number')
 local PauseIndex = require('lib/pause_index')
 local Pauses = require('lib/pauses')
 local Run = require('lib/run')
+local RunIndex = require('lib/run_index')
 local Schedules = require('lib/schedules')
 
 local Job = {}
 
 local PAUSED, OVERDUE, RUNNING, FAILED, OK = 1, 2, 3, 4, 5
-local RECORD, EARLIER_RUNS = '>I6I6I6I6I6I6I6', 100
+local RECORD, RUN_AT = '>I6I6I6I6I6I6I6I6I6', 55
+local RECENT_RUNS, CHECK_AGAIN = 10, 1000
 
 function Job.blank(lock)
   local job = { ends = 0, due = 0, expected = 0, last_done = 0, remember = 0, kept = 0 }
-  job.paused_until, job.pause = 0, Marks.peek(lock, Marks.PAUSE)
+  job.paused_until, job.checked, job.next_check = 0, 0, 0
+  job.pause = Marks.peek(lock, Marks.PAUSE)
   return job
+end
+
+local function run_in(record)
+  return record and #record >= RUN_AT and Run.decode(record, RUN_AT) or nil
 end
 
 -- Fills in `job`, and returns it.
 function Job.decode(job, record)
-  local rest
-  job.ends, job.due, job.expected, job.last_done, job.remember, job.kept, job.paused_until, rest =
-    struct.unpack(RECORD, record)
-  job.run = rest <= #record and Run.decode(record, rest) or nil
+  -- stylua: ignore
+  job.ends, job.due, job.expected, job.last_done, job.remember, job.kept, job.paused_until,
+    job.checked, job.next_check = struct.unpack(RECORD, record)
+  job.run = run_in(record)
   return job
 end
 
 function Job.encode(job)
   -- stylua: ignore
   return struct.pack(
-    RECORD, job.ends, job.due, job.expected, job.last_done, job.remember, job.kept, job.paused_until
+    RECORD, job.ends, job.due, job.expected, job.last_done, job.remember, job.kept,
+    job.paused_until, job.checked, job.next_check
   ) .. (job.run and Run.encode(job.run) or '')
 end
 
@@ -103,6 +112,8 @@ local function next_change(lock, job, ends)
     job.pause and job.pause.ends or 0,
     run and run.ends or 0,
     run and Run.forgotten_at(run) or 0,
+    job.next_check > 0 and math.max(job.next_check + lock.bucket.offset, lock.now + CHECK_AGAIN)
+      or 0,
   }
   for _, at in ipairs(times) do
     ends = at > lock.now and math.min(ends, at) or ends
@@ -130,6 +141,10 @@ end
 
 -- Without a record, deletes it.
 function Job.write(lock, record)
+  if lock.job_record == nil then
+    Job.read(lock)
+  end
+  RunIndex.replace(lock, RunIndex.LATEST, run_in(lock.job_record), run_in(record))
   if record then
     redis.call('SET', Bucket.key(lock.bucket, Keys.JOB), record)
   else
@@ -158,72 +173,6 @@ function Job.save(lock, job)
   Changes.log(bucket, Reach.Disk, Changes.key(Kind.Job, lock.name, ''), 0, ends, record)
 end
 
--- Without a record, it has gone.
-function Job.log_run(lock, run, record)
-  local key = Changes.key_by_fence(Kind.Run, lock.name, run.fence)
-  Changes.log(lock.bucket, Reach.Disk, key, run.fence, Run.forgotten_at(run), record)
-end
-
-local function earlier_runs(lock, count)
-  local records =
-    redis.call('ZRANGE', Bucket.key(lock.bucket, Keys.RUNS), '0', Number.text(count - 1))
-  lock.bucket.batch.work = lock.bucket.batch.work + #records
-  return records
-end
-
-function Job.add_run(lock, run, record)
-  redis.call('ZADD', Bucket.key(lock.bucket, Keys.RUNS), Number.text(run.fence), record)
-  Ends.no_later(lock, Ends.RUNS, Run.forgotten_at(run))
-  lock.runs_changed = true
-  Job.log_run(lock, run, record)
-end
-
-local function records_of(lock, fence)
-  local key = Bucket.key(lock.bucket, Keys.RUNS)
-  return redis.call('ZRANGE', key, Number.text(fence), Number.text(fence), 'BYSCORE')
-end
-
-function Job.find_run(lock, fence)
-  local record = records_of(lock, fence)[1]
-  return record and Run.decode(record, 1)
-end
-
--- The caller logs that it has gone.
-function Job.remove_run(lock, fence)
-  for _, record in ipairs(records_of(lock, fence)) do
-    redis.call('ZREM', Bucket.key(lock.bucket, Keys.RUNS), record)
-  end
-end
-
-function Job.drop_oldest_runs(lock, count)
-  for _, record in ipairs(earlier_runs(lock, count or EARLIER_RUNS)) do
-    redis.call('ZREM', Bucket.key(lock.bucket, Keys.RUNS), record)
-    Job.log_run(lock, Run.decode(record, 1))
-  end
-end
-
--- Keeps only the latest runs.
-function Job.commit_runs(lock)
-  local excess = redis.call('ZCARD', Bucket.key(lock.bucket, Keys.RUNS)) - EARLIER_RUNS
-  if excess > 0 then
-    Job.drop_oldest_runs(lock, excess)
-  end
-end
-
--- Removes the runs that are forgotten.
-function Job.sweep_runs(lock)
-  local first
-  for _, record in ipairs(earlier_runs(lock, EARLIER_RUNS)) do
-    local forgotten = Run.forgotten_at(Run.decode(record, 1))
-    if forgotten <= lock.now then
-      redis.call('ZREM', Bucket.key(lock.bucket, Keys.RUNS), record)
-    else
-      first = math.min(first or forgotten, forgotten)
-    end
-  end
-  Ends.set(lock, Ends.RUNS, first)
-end
-
 -- Makes this the latest run, unless a later one is known.
 function Job.record(lock, job, run)
   if job.run and job.run.fence > run.fence then
@@ -231,38 +180,42 @@ function Job.record(lock, job, run)
   elseif job.run and job.run.fence < run.fence then
     job.kept = math.max(job.kept, Run.forgotten_at(job.run))
     job.superseded = job.run.once ~= run.once and job.run or nil
-    Job.add_run(lock, job.run, Run.encode(job.run))
+    KeptRuns.add(lock, job.run)
   end
   job.run, job.remember = run, run.remember
   job.last_done = run.outcome == Run.DONE and run.finished or job.last_done
 end
 
--- Newest first.
+-- Newest first. Runs are in order of their fences, and unstarted occasions are among them by time.
 function Job.runs(lock, job, limit)
-  local runs, shown = { Job.last_run(lock, job) }, {}
-  for _, record in ipairs(earlier_runs(lock, EARLIER_RUNS)) do
-    local run = Run.decode(record, 1)
-    -- Only a plain lease's record can still be running. It has the lease's latest end.
-    run.outcome = run.outcome == Run.RUNNING and run.ends <= lock.now and Run.EXPIRED or run.outcome
-    runs[#runs + 1] = Run.forgotten_at(run) > lock.now and run or nil
+  local runs, unstarted, shown = { Job.last_run(lock, job) }, {}, {}
+  for _, run in ipairs(KeptRuns.latest(lock, limit)) do
+    local list = Run.is_unstarted(run) and unstarted or runs
+    list[#list + 1] = KeptRuns.show(lock, run)
   end
   table.sort(runs, function(one, other)
     return one.fence > other.fence
   end)
-  for i = 1, math.min(#runs, limit) do
-    shown[i] = runs[i]
+  for i = 1, math.min(#runs + #unstarted, limit) do
+    local is_later = unstarted[1] and (not runs[1] or unstarted[1].started > runs[1].started)
+    shown[i] = table.remove(is_later and unstarted or runs, 1)
   end
   return shown
 end
 
 -- The job as callers see it.
 function Job.show(lock, job)
+  local pause, recent = job.pause or Pauses.peek(lock), Job.runs(lock, job, RECENT_RUNS)
+  for i, run in ipairs(recent) do
+    recent[i] = { run.outcome, run.started }
+  end
   return {
     exists = end_of(job) > lock.now,
     state = state_of(lock, job),
     last_done = job.last_done > 0 and job.last_done or nil,
     due = job.due > 0 and job.due or nil,
-    pause = job.pause and Pauses.show(lock, job.pause),
+    pause = pause and Pauses.show(lock, pause),
+    recent = recent,
     hosts = Hosts.present(lock, Hosts.read(lock)),
     scheduled = Schedules.show(lock),
     last_run = Job.last_run(lock, job),

@@ -7,6 +7,7 @@
 --   reporter     the only server that has it in its journal, or 0 if several may
 --   edits        how often it was revoked or its note changed
 --   failed       a step of its work has failed
+--   overrode     it was granted through a pause
 --   key          the name of the API key that took it
 local Clock = require('lib/clock')
 
@@ -40,9 +41,9 @@ function Lease.decode(record, from)
     reporter = reporter,
   }
   if rest <= #record then
-    local failed
-    failed, lease.attempt, lease.edits, lease.note, lease.key = struct.unpack(EXTRAS, record, rest)
-    lease.failed = failed == 1 or nil
+    local flags
+    flags, lease.attempt, lease.edits, lease.note, lease.key = struct.unpack(EXTRAS, record, rest)
+    lease.failed, lease.overrode = flags % 2 == 1 or nil, flags >= 2 or nil
   end
   return lease
 end
@@ -53,9 +54,9 @@ function Lease.if_alone(record)
   return is_alone and Lease.decode(record, #Lease.ALONE + 1) or nil
 end
 
-function Lease.extras(note, key, attempt, edits, failed)
+function Lease.extras(note, key, attempt, edits, flags)
   note, key = note or '', key or ''
-  return struct.pack(EXTRAS, failed and 1 or 0, attempt or 0, edits or 0, #note, note, #key, key)
+  return struct.pack(EXTRAS, flags or 0, attempt or 0, edits or 0, #note, note, #key, key)
 end
 
 function Lease.encode(lease)
@@ -65,8 +66,9 @@ function Lease.encode(lease)
     lease.ttl, lease.hold_until, lease.remember, lease.max_holders,
     #lease.owner, lease.owner, #lease.once, lease.once, lease.reporter
   )
-  if lease.attempt or lease.edits or lease.note or lease.key or lease.failed then
-    return record .. Lease.extras(lease.note, lease.key, lease.attempt, lease.edits, lease.failed)
+  local flags = (lease.failed and 1 or 0) + (lease.overrode and 2 or 0)
+  if lease.attempt or lease.edits or lease.note or lease.key or flags > 0 then
+    return record .. Lease.extras(lease.note, lease.key, lease.attempt, lease.edits, flags)
   end
   return record
 end

@@ -5,7 +5,7 @@
 local Bucket = require('lib/bucket')
 local Ends = require('lib/ends')
 local ExpiringSet = require('lib/expiring_set')
-local Job = require('lib/job')
+local KeptRuns = require('lib/kept_runs')
 local Lease = require('lib/lease')
 local Line = require('lib/line')
 local Marks = require('lib/marks')
@@ -128,7 +128,7 @@ function Lock.commit(lock)
     Ends.set(lock, Ends.MARKS, ExpiringSet.first_end(lock, Keys.MARKS))
   end
   if lock.runs_changed then
-    Job.commit_runs(lock)
+    KeptRuns.commit(lock)
   end
   if not (lock.record_changed or lock.shared_changed or lock.line_changed) then
     return

@@ -11,6 +11,7 @@ local Marks = {
   PAUSE = '\2',
   TRIGGERS = '\3',
   OUTPUT = '\4',
+  -- Alone, or followed by a number from 2 to 10.
   FAILED_OUTPUT = '\5',
   ALERT = '\6',
   -- Followed by a paused prefix.

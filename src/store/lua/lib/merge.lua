@@ -2,6 +2,7 @@
 -- decides which version stays, and logs it.
 local Holders = require('lib/holders')
 local Job = require('lib/job')
+local KeptRuns = require('lib/kept_runs')
 local Lease = require('lib/lease')
 local Log = require('lib/log')
 local Marks = require('lib/marks')
@@ -91,8 +92,8 @@ local function add(lock, change)
     Job.write(lock, change.record)
     lock.job_changed = true
   else
-    Job.remove_run(lock, change.fence)
-    Job.add_run(lock, Run.decode(change.record, 1), change.record)
+    KeptRuns.remove(lock, change.fence)
+    KeptRuns.add(lock, Run.decode(change.record, 1))
   end
   return Merged.Unchanged
 end
@@ -111,7 +112,7 @@ function Merge.remove(lock, change, ends)
   elseif change.kind == Kind.Job then
     Job.write(lock, false)
   else
-    Job.remove_run(lock, change.fence)
+    KeptRuns.remove(lock, change.fence)
   end
   return Merged.Removed
 end

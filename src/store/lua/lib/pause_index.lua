@@ -28,9 +28,9 @@ function PauseIndex.remove(bucket, member)
   end
 end
 
--- The longest member that covers the name. Any such member also starts the last one before it.
-function PauseIndex.covering(bucket, name)
-  local key, text = KEYS[bucket.first_key + Keys.PAUSES], name .. '\0'
+-- The longest member that starts the text. Any such member also starts the last one before it.
+function PauseIndex.covering(bucket, text)
+  local key = KEYS[bucket.first_key + Keys.PAUSES]
   while text ~= '' do
     local member = redis.call('ZRANGE', key, '[' .. text, '-', 'BYLEX', 'REV', 'LIMIT', '0', '1')[1]
     if not member then

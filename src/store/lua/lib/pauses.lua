@@ -9,6 +9,8 @@ local Pauses = {}
 
 -- The end of a pause that has none. lib/shift may move it, though never by half.
 local FOR_EVER = 2 ^ 47
+-- A pause's body is its note, or else this byte, which no text has, and then MessagePack.
+local PACKED = '\255'
 local ENDS_KEPT, ENDS_KEPT_FOR = 32, 35 * 86400000
 
 local function prefixes_of(lock)
@@ -25,13 +27,21 @@ local function ends_of(lock)
   return mark and cmsgpack.unpack(mark.body) or { earlier = 0, latest = {} }, mark
 end
 
+local function is_to_come(lock, starts)
+  return starts and starts > lock.bucket.batch.wall
+end
+
 -- Notes that a pause ends after `length`, so that no host runs what it has skipped. A name's own
--- pause has the empty prefix. An end that does not fit then counts for every name.
-function Pauses.note_end(lock, prefix, length)
+-- pause has the empty prefix. An end that does not fit then counts for every name. With no length,
+-- it only takes back the end of a pause that has yet to start.
+function Pauses.note_end(lock, prefix, length, starts)
   local ends, mark = ends_of(lock)
-  local latest = { { prefix = prefix, at = lock.bucket.batch.wall + length } }
+  local at = length and lock.bucket.batch.wall + length
+  local latest, has_begun =
+    { at and { prefix = prefix, at = at, starts = starts } }, at and not starts
   for _, other in ipairs(ends.latest) do
-    latest[#latest + 1] = other.prefix ~= prefix and other or nil
+    local is_replaced = other.prefix == prefix and (has_begun or is_to_come(lock, other.starts))
+    latest[#latest + 1] = not is_replaced and other or nil
   end
   if #latest > ENDS_KEPT then
     ends.earlier = math.max(ends.earlier, table.remove(latest).at)
@@ -41,7 +51,7 @@ function Pauses.note_end(lock, prefix, length)
     id = Marks.PAUSES_ENDED,
     fence = Bucket.next_fence(lock.bucket),
     order = 0,
-    ends = math.max(lock.start + length + ENDS_KEPT_FOR, mark and mark.ends or 0),
+    ends = math.max(lock.start + (length or 0) + ENDS_KEPT_FOR, mark and mark.ends or 0),
     body = cmsgpack.pack(ends),
   })
 end
@@ -54,27 +64,42 @@ function Pauses.last_end(lock)
     last = math.max(last, ends.earlier)
     for _, ended in ipairs(ends.latest) do
       local covers = string.sub(lock.name, 1, #ended.prefix) == ended.prefix
-      last = math.max(last, covers and ended.at or 0)
+      last = math.max(last, covers and not is_to_come(lock, ended.starts) and ended.at or 0)
     end
   end
   return last > 0 and math.min(last, lock.bucket.batch.wall) or nil
 end
 
 function Pauses.new(lock, id, fence, args)
-  local ends = args.length and lock.start + args.length or FOR_EVER
   local since = lock.bucket.batch.wall
-  if args.length then
-    Pauses.note_end(lock, args.prefix or '', args.length)
+  local starts = is_to_come(lock, args.starts) and args.starts or nil
+  local length = args.length and (starts or since) - since + args.length
+  if length then
+    Pauses.note_end(lock, args.prefix or '', length, starts)
   end
-  return { id = id, fence = fence, order = since, ends = ends, body = args.note or '' }
+  local body = args.note or ''
+  if args.key or starts then
+    body = PACKED .. cmsgpack.pack({ note = body, key = args.key, starts = starts })
+  end
+  local ends = length and lock.start + length or FOR_EVER
+  return { id = id, fence = fence, order = since, ends = ends, body = body }
 end
 
--- The pause that covers the lock, if any. It needs all the keys only if the index lists one.
-function Pauses.find(lock)
+local function details(pause)
+  local is_packed = string.sub(pause.body, 1, 1) == PACKED
+  return is_packed and cmsgpack.unpack(string.sub(pause.body, 2)) or { note = pause.body }
+end
+
+function Pauses.is_to_come(lock, pause)
+  return is_to_come(lock, details(pause).starts)
+end
+
+-- The pause in force whose member in the index starts the text, the longest first.
+local function covering(lock, text, read)
   local bucket = lock.bucket
   local member = bucket.pause_summary > 0
     and not bucket.paused
-    and PauseIndex.covering(bucket, lock.name)
+    and PauseIndex.covering(bucket, text)
   if not member then
     return nil
   elseif bucket.key_count < Keys.ALL then
@@ -82,24 +107,35 @@ function Pauses.find(lock)
   end
   local pause
   if member == lock.name .. '\0' then
-    pause = Marks.find(lock, Marks.PAUSE)
+    pause = read(lock, Marks.PAUSE)
   else
-    pause = Marks.find(prefixes_of(lock), Marks.PREFIX .. member)
+    pause = read(prefixes_of(lock), Marks.PREFIX .. member)
   end
   if not pause then
     PauseIndex.remove(bucket, member)
-    return Pauses.find(lock)
+    return covering(lock, text, read)
+  elseif Pauses.is_to_come(lock, pause) then
+    return member ~= '' and covering(lock, string.sub(member, 1, -2), read) or nil
   end
   return pause
 end
 
+-- The pause that refuses the lock now, if any. It needs all the keys only if the index lists one.
+function Pauses.find(lock)
+  return covering(lock, lock.name .. '\0', Marks.find)
+end
+
+-- The same for a reply that only shows the pause. The caller has all the keys.
+function Pauses.peek(lock)
+  return covering(lock, lock.name .. '\0', Marks.peek)
+end
+
 function Pauses.show(lock, pause)
-  return {
-    since = pause.order,
-    ends = pause.ends < FOR_EVER / 2 and Clock.forecast(lock.bucket, pause.ends) or nil,
-    note = pause.body,
-    prefix = pause.id ~= Marks.PAUSE and string.sub(pause.id, 2) or nil,
-  }
+  local shown = details(pause)
+  shown.since, shown.prefix =
+    pause.order, pause.id ~= Marks.PAUSE and string.sub(pause.id, 2) or nil
+  shown.ends = pause.ends < FOR_EVER / 2 and Clock.forecast(lock.bucket, pause.ends) or nil
+  return shown
 end
 
 return Pauses

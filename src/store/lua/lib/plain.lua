@@ -178,7 +178,9 @@ function Plain.run(
   local is_plain = path == 'ops/acquire'
     and not (args.remember or args.max_holders or args.no_room)
     and not (is_lasting and (args.first_ttl or not number))
-    and not (flags > 0 and PauseIndex.covering({ first_key = at, pause_summary = flags / 4 }, name))
+    and not (
+      flags > 0 and PauseIndex.covering({ first_key = at, pause_summary = flags / 4 }, name .. '\0')
+    )
   return is_plain
       and acquire(batch, is_lasting and number, at, stored, fence + 1, start, now, name, args)
     or nil

@@ -4,13 +4,14 @@ local Occasions = require('lib/occasions')
 local Pauses = require('lib/pauses')
 local Run = require('lib/run')
 local Triggers = require('lib/triggers')
+local Unstarted = require('lib/unstarted')
 
 local Runs = {}
 
 -- A refusal that waiting cannot change, or else how long a grant must wait and the tally.
 function Runs.admit(lock, args, may_be_incomplete)
   local done, job = Occasions.done(lock, args.once), Job.load(lock)
-  local pause = Pauses.find(lock)
+  local pause = not args.override_pause and Pauses.find(lock)
   if done or pause then
     -- The caller has shown that the schedule goes on, so a skipped occasion is not overdue.
     if
@@ -21,6 +22,11 @@ function Runs.admit(lock, args, may_be_incomplete)
       and lock.bucket.batch.wall + args.due > job.due
     then
       job.remember = args.remember
+      if not done and job.next_check == 0 then
+        -- No host attends the job, so only this refusal shows that there was an occasion.
+        local outcome, note = Unstarted.for_a_pause(Pauses.show(lock, pause))
+        Unstarted.add(lock, job, args.once, lock.bucket.batch.wall, outcome, note)
+      end
       Job.expect(lock, job, args.due)
       Job.save(lock, job)
     end
@@ -47,6 +53,7 @@ function Runs.start(lock, lease, occasion, due)
   local run = Run.of(lock, lease)
   Occasions.count(lock, tally, lease.attempt, run)
   Triggers.drop(lock, lease.once)
+  Unstarted.withdraw(lock, lease.once)
   Job.record(lock, job, run)
   if due then
     Job.expect(lock, job, due)

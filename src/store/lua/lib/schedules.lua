@@ -6,7 +6,7 @@ local Pauses = require('lib/pauses')
 
 local Schedules = {}
 
-local function read(lock)
+function Schedules.read(lock)
   local mark = Marks.peek(lock, Marks.SCHEDULE)
   return mark and cmsgpack.unpack(mark.body), mark
 end
@@ -23,7 +23,7 @@ end
 -- Call it with the hosts that attend now. The known schedule stands for as long as one of them has
 -- it, so hosts that disagree do not change it back and forth. Returns whether it was replaced.
 function Schedules.follow(lock, hosts, args)
-  local known, mark = read(lock)
+  local known, mark = Schedules.read(lock)
   local is_new = not (known and some_host_has(hosts, known, 'schedule', 'tz'))
   local has_moved = is_new or not some_host_has(hosts, known, 'source', 'source')
   local needed_until = lock.start + (args.due or 0) + args.remember
@@ -45,7 +45,7 @@ function Schedules.follow(lock, hosts, args)
 end
 
 function Schedules.show(lock)
-  local known = read(lock)
+  local known = Schedules.read(lock)
   if known then
     known.resumed = Pauses.last_end(lock)
   end

@@ -5,6 +5,7 @@ local Holders = require('lib/holders')
 local Lease = require('lib/lease')
 local Line = require('lib/line')
 local Number = require('lib/number')
+local Pauses = require('lib/pauses')
 
 local View = {}
 
@@ -45,6 +46,7 @@ end
 
 function View.status(lock)
   local next_up, holding = Line.first(lock, WAITERS_SHOWN), Holders.count(lock)
+  local pause = Pauses.peek(lock)
   for i, token in ipairs(next_up) do
     local place = Line.place_of(lock, token)
     next_up[i] = { owner = place.owner, max_holders = place.max_holders }
@@ -55,6 +57,7 @@ function View.status(lock)
     waiting = Line.length(lock),
     next = next_up,
     version = View.version(lock),
+    pause = pause and Pauses.show(lock, pause),
     first_end = holding > 0 and Holders.until_ended(lock, 1) or nil,
   }
 end

@@ -29,7 +29,7 @@ local function final_refusal(lock, args, paused)
   if args.once ~= '' then
     return Runs.admit(lock, args, paused > 0)
   end
-  local pause = Pauses.find(lock)
+  local pause = not args.override_pause and Pauses.find(lock)
   if pause then
     return pause == Status.AllKeys and pause or { [Acquired.JobPaused] = Pauses.show(lock, pause) }
   elseif args.max_holders > 0 and Holders.count(lock) >= Limit.HOLDERS then
@@ -39,6 +39,7 @@ end
 
 local function grant(lock, args, occasion)
   local lease = Lease.new(lock.bucket, args, Bucket.next_fence(lock.bucket))
+  lease.overrode = args.override_pause and Pauses.peek(lock) and true or nil
   if occasion then
     Runs.start(lock, lease, occasion, args.due)
   elseif args.remember then

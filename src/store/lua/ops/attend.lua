@@ -1,18 +1,19 @@
 -- Lists a host as attending the job, and tells it of the triggers after the last that it has seen.
 local Hosts = require('lib/hosts')
 local Job = require('lib/job')
+local KeptRuns = require('lib/kept_runs')
 local Marks = require('lib/marks')
 local Run = require('lib/run')
 local Schedules = require('lib/schedules')
 local Triggers = require('lib/triggers')
 
--- Its runs stay on record, and its last joins the earlier ones.
+-- Its runs stay on record, and its last joins the kept ones.
 local function retire(lock, job)
   if job.run and job.run.outcome == Run.RUNNING then
-    job.due = 0
+    job.due, job.next_check = 0, 0
     return Job.save(lock, job)
   elseif Job.last_run(lock, job) then
-    Job.add_run(lock, job.run, Run.encode(job.run))
+    KeptRuns.add(lock, job.run)
   end
   for _, id in ipairs({ Marks.SCHEDULE, Marks.TRIGGERS, Marks.ALERT }) do
     Marks.forget(lock, id)
@@ -22,13 +23,21 @@ end
 
 -- So a job is known, and can become overdue, before its first run.
 local function expect(lock, job, args, is_rescheduled)
+  local is_changed = is_rescheduled or args.due and job.next_check == 0
+  if is_changed then
+    local wall = lock.bucket.batch.wall
+    job.checked, job.next_check = wall, args.due and wall + args.due or 0
+  end
   if args.due and not job.pause and (job.due == 0 or is_rescheduled) then
-    job.remember = math.max(job.remember, args.remember)
+    is_changed = true
     Job.expect(lock, job, args.due)
-    Job.save(lock, job)
   elseif not args.due and (is_rescheduled or job.kept < lock.start + args.remember) then
     -- Its schedule never comes, but it stays listed.
-    job.due, job.kept = is_rescheduled and 0 or job.due, lock.start + 2 * args.remember
+    job.due, job.kept, is_changed =
+      is_rescheduled and 0 or job.due, lock.start + 2 * args.remember, true
+  end
+  if is_changed then
+    job.remember = math.max(job.remember, args.remember)
     Job.save(lock, job)
   end
 end
@@ -49,6 +58,7 @@ return function(lock, args)
     tz = args.tz,
     digest = args.digest,
     source = args.source,
+    command = args.command,
     ends = args.stay > 0 and lock.start + args.stay or lock.now,
   })
   if args.may_add then

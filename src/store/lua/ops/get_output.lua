@@ -1,9 +1,9 @@
-local Marks = require('lib/marks')
+local Outputs = require('lib/outputs')
 
 return function(lock, args)
   if lock.bucket.paused then
     return Status.Paused
   end
-  local mark = Marks.find(lock, args.failed and Marks.FAILED_OUTPUT or Marks.OUTPUT)
-  return mark and { [Printed.Kept] = cmsgpack.unpack(mark.body) } or Printed.Nothing
+  local output = Outputs.find(lock, args.failed, args.fence)
+  return output and { [Printed.Kept] = output } or Printed.Nothing
 end

@@ -3,8 +3,7 @@ local Holders = require('lib/holders')
 local Lease = require('lib/lease')
 local Line = require('lib/line')
 local Lock = require('lib/lock')
-local Marks = require('lib/marks')
-local Run = require('lib/run')
+local Outputs = require('lib/outputs')
 local Wake = require('lib/wake')
 
 -- How long a released place stays to tell its open request.
@@ -18,16 +17,6 @@ local function cancel_place(lock, token)
       Line.keep(lock, token, { request = Line.CANCELLED, max_holders = 0, owner = '' }, NOTICE)
       Wake.turn(lock, token, 0)
     end
-  end
-end
-
-local function keep_output(lock, lease, is_done, text)
-  local run, ends = Run.of(lock, lease), Lease.end_after(lock.start, lease.remember)
-  local outcome = is_done and Run.DONE or Run.FAILED
-  local body =
-    cmsgpack.pack({ once = run.once, attempt = run.attempt, outcome = outcome, text = text })
-  for _, id in ipairs({ Marks.OUTPUT, not is_done and Marks.FAILED_OUTPUT or nil }) do
-    Marks.add(lock, { id = id, fence = lease.fence, order = 0, ends = ends, body = body })
   end
 end
 
@@ -47,7 +36,7 @@ return function(lock, args)
   lease.note, lease.interrupted = args.note or lease.note, args.interrupted
   Holders.follow_run(lock, lease, is_done and 'DONE' or 'FAILED')
   if args.output and lease.remember > 0 then
-    keep_output(lock, lease, is_done, args.output)
+    Outputs.keep(lock, lease, is_done, args.output)
   end
 
   if lease.hold_until > lock.now and is_done and lease.state == Lease.ACTIVE then

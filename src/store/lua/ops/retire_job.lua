@@ -1,21 +1,17 @@
 -- Drops a job's runs, output and due time. Its done marks, counts and pause stay.
 local Job = require('lib/job')
+local KeptRuns = require('lib/kept_runs')
 local Marks = require('lib/marks')
+local Outputs = require('lib/outputs')
 
 return function(lock)
   if lock.bucket.paused then
     return Status.Paused
   end
   Job.read(lock)
-  Job.drop_oldest_runs(lock)
-  Job.sweep_runs(lock)
-  for _, id in ipairs({
-    Marks.OUTPUT,
-    Marks.FAILED_OUTPUT,
-    Marks.TRIGGERS,
-    Marks.ALERT,
-    Marks.SCHEDULE,
-  }) do
+  KeptRuns.drop_all(lock)
+  Outputs.forget(lock)
+  for _, id in ipairs({ Marks.TRIGGERS, Marks.ALERT, Marks.SCHEDULE }) do
     Marks.forget(lock, id)
   end
   Job.save(lock, Job.blank(lock))

@@ -1,11 +1,11 @@
 -- Removes what has ended in one part of a lock, and notes when that part is next due.
 local Ends = require('lib/ends')
 local Hosts = require('lib/hosts')
-local Job = require('lib/job')
+local KeptRuns = require('lib/kept_runs')
 
 return function(lock, args)
   if args.part == Ends.RUNS then
-    Job.sweep_runs(lock)
+    KeptRuns.sweep(lock)
   elseif args.part == Ends.HOSTS then
     Hosts.sweep(lock)
   end
