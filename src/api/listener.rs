@@ -35,9 +35,9 @@ pub fn fit_to_open_files(connections: usize, waiters: usize) -> io::Result<(usiz
     }
     let fitting = files.saturating_sub(FILES_FOR_THE_REST).max(files / 4);
     let waiters = waiters * fitting / connections;
-    tracing::warn!(
+    tracing::info!(
         "only {files} files may be open, so this server takes {fitting} connections and {waiters} \
-         waiters: raise `ulimit -n` to {wanted}, or lower --max-waiters and --max-connections"
+         waiters. For more, raise `ulimit -n` to {wanted}"
     );
     Ok((fitting, waiters))
 }

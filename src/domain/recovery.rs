@@ -81,3 +81,16 @@ impl fmt::Display for Pause {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_wait_for_leases_to_run_out_has_an_estimate() {
+        let restoring = Pause { left: Duration::from_millis(1_547), ..Pause::default() };
+        assert!(!restoring.to_string().contains(char::is_numeric));
+        let outwaiting = Pause { left: Duration::from_millis(26_500), outwaits: true, ..restoring };
+        assert!(outwaiting.to_string().contains("in about 27 s"));
+    }
+}

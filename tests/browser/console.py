@@ -1,27 +1,38 @@
 """Uses the console and the API explorer in headless Chromium, as an operator would.
 
-console.py URL ADMIN_KEY READ_KEY HOSTILE_TEXT, against the locks that tests/it/browser.rs sets up.
-SCREENSHOT names a file for the pictures in the docs.
+tests/it/browser.rs sets up the three servers, and gives the arguments. If SCREENSHOTS names a
+folder, a picture of each page goes there.
 """
 
+import base64
 import os
 import shutil
 import sys
+from pathlib import Path
+from urllib.parse import quote
 
 from selenium import webdriver
 from selenium.common.exceptions import NoSuchElementException, StaleElementReferenceException
+from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
-url, key, read_key, hostile = sys.argv[1:]
+axe, url, unused_url, cut_off_url, key, read_key, hostile = sys.argv[1:]
 options = webdriver.ChromeOptions()
 options.binary_location = shutil.which("chromium")
 for flag in ("headless", "no-sandbox", "no-proxy-server", "disable-dev-shm-usage"):
     options.add_argument(flag)
 # No name resolves, so the pages can load nothing from outside.
 options.add_argument("host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-options.add_argument("window-size=1200,900")
 options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
 service = webdriver.ChromeService(shutil.which("chromedriver"))
+
+SERIOUS = """axe.run({ resultTypes: ["violations"] }).then((found) => found.violations
+    .filter((one) => ["serious", "critical"].includes(one.impact))
+    .map((one) => [one.id, one.nodes[0].html, one.nodes[0].failureSummary]))"""
+# A name that wraps at every few letters is far higher than it is wide.
+SQUEEZED = """return [...document.querySelectorAll("#view .name")]
+    .map((name) => name.getBoundingClientRect())
+    .some((box) => box.height > 50 && box.width < 150)"""
 
 
 def find(selector):
@@ -29,115 +40,186 @@ def find(selector):
 
 
 def until(condition):
-    wait = WebDriverWait(browser, 30, 0.1, [NoSuchElementException, StaleElementReferenceException])
-    wait.until(lambda _: condition())
+    wait = WebDriverWait(browser, 40, 0.1, [NoSuchElementException, StaleElementReferenceException])
+    wait.until(lambda _: condition(), find("body").text)
 
 
-def shows(selector, text):
-    until(lambda: text in find(selector).text)
+def shows(*texts, within="main"):
+    until(lambda: all(text in find(within).text for text in texts))
 
 
 def count(selector):
     return len(browser.find_elements("css selector", selector))
 
 
-def narrow_to(prefix, selector, wanted):
-    find("#prefix").clear()
-    find("#prefix").send_keys(prefix)
-    until(lambda: count(selector) == wanted)
-
-
 def click(selector):
     until(lambda: find(selector).click() is None)
 
 
-def photograph(suffix):
-    if "SCREENSHOT" in os.environ:
-        browser.save_screenshot(os.environ["SCREENSHOT"].replace(".png", f"{suffix}.png"))
+def press(*keys):
+    ActionChains(browser).send_keys(*keys).perform()
+
+
+def tab_to(text):
+    for _ in range(40):
+        press(Keys.TAB)
+        if browser.switch_to.active_element.text == text:
+            return press(Keys.ENTER)
+    raise AssertionError(f"the keyboard does not reach {text}")
+
+
+def act(label, **fields):
+    click(f"[data-action='{label}']")
+    for name, value in fields.items():
+        find(f"dialog [name={name}]").send_keys(value)
+    find("#confirm").click()
+    until(lambda: count("dialog") == 0)
+
+
+def emulate(width, scheme):
+    size = {"width": width, "height": 700, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+    features = [{"name": "prefers-color-scheme", "value": scheme}]
+    browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+
+
+def photograph(name, width):
+    height = min(browser.execute_script("return document.documentElement.scrollHeight"), 1600)
+    clip = {"x": 0, "y": 0, "width": width, "height": height, "scale": 1}
+    shot = {"clip": clip, "captureBeyondViewport": True}
+    data = browser.execute_cdp_cmd("Page.captureScreenshot", shot)["data"]
+    Path(os.environ["SCREENSHOTS"], f"{name}.png").write_bytes(base64.b64decode(data))
+
+
+def inspect(name):
+    """Checks the page on show, on a phone in the dark and at a desk in the light."""
+    assert count("main img") == 0, name
+    browser.execute_cdp_cmd("Runtime.evaluate", {"expression": Path(axe).read_text()})
+    for look, width, scheme in [("phone", 375, "dark"), ("desk", 1200, "light")]:
+        emulate(width, scheme)
+        if "SCREENSHOTS" in os.environ:
+            photograph(f"{name}-{look}", width)
+        findings = browser.execute_script(f"return {SERIOUS}")
+        assert findings == [], (name, look, findings)
+        assert browser.execute_script("return document.documentElement.scrollWidth") <= width, name
+        assert not browser.execute_script(SQUEEZED), name
+
+
+def visit(address, name, *texts):
+    browser.get(address)
+    shows(*texts)
+    inspect(name)
+
+
+def with_nothing_or_no_store():
+    visit(unused_url, "empty-overview", "Nothing needs a person", "Nothing has run")
+    for view, text in [
+        ("runs", "No run is remembered"),
+        ("jobs", "There are no jobs yet"),
+        ("locks", "No lock is held"),
+        ("freezes", "Nothing is frozen"),
+        ("job?name=new", "Nothing is on record"),
+    ]:
+        visit(f"{unused_url}/{view}", f"empty-{view.split('?')[0]}", text)
+    visit(cut_off_url, "down-overview", "No lock can be taken", "Redis at 127.0.0.1")
+    shows("Store down", within="#health")
+    visit(f"{cut_off_url}/jobs", "down-jobs", "The store is unavailable")
+
+
+def what_failed_last_night():
+    visit(url, "key", "needs a key")
+    press("wrong", Keys.ENTER)
+    shows("does not know that key")
+    press(key, Keys.ENTER)
+    shows("need a person", "backup:db", "exit status 1", "mail:digest", hostile, within="#verdict")
+    shows("The key `old-ci` expires", "year-end freeze", "exit status 137", " h ago")
+    shows("Store healthy", within="#health")
+    assert count(".lane .mark") > 20
+    inspect("overview")
+    click("#verdict a.button[href*=backup]")
+    shows("connection refused", "echo backup:db", "in Europe/Berlin time", "web-1:2093")
+    shows("Times are in America/New_York", within="footer")
+    inspect("job")
+
+    visit(f"{url}/runs", "runs", "search:reindex", "missed")
+    Select(find("#outcome")).select_by_visible_text("Went wrong")
+    find("#prefix").send_keys("search:")
+    until(lambda: count("tbody tr") == 1)
+    browser.refresh()
+    until(lambda: count("tbody tr") == 1)
+    click("tbody a")
+    shows("Killed", within="#output")
+
+
+def jobs_and_locks():
+    visit(f"{url}/jobs?prefix=b", "jobs", "Scheduled", "backup:db")
+    browser.get(f"{url}/jobs")
+    shows("Scheduled", "One-off IDs", hostile, "tenant:export-000")
+    click(".pager a")
+    shows("tenant:export-099", "not run yet")
+    assert count(".badge.good") == count("#health .good")
+    browser.back()
+    shows("backup:db")
+
+    visit(f"{url}/locks", "locks", "billing:exports", "and 1 more", hostile)
+    visit(f"{url}/job?name={quote(hostile)}", "hostile", hostile, "Holders")
+    assert hostile in find("#output pre").text
+    click("[data-action=Revoke]")
+    inspect("dialog")
+    find("#back").click()
+    assert "revoked" not in find("#view").text
+    act("Revoke")
+    shows("revoked")
+
+    find("#go-name").send_keys("deploy:web", Keys.ENTER)
+    shows("frozen", "year-end freeze", "Set by operator", "v1.4.14")
+    inspect("lock")
+
+    visit(f"{url}/job?name=billing:nightly-report", "running", "In line", "web-3:4410")
+    act("Run now")
+    act("Freeze", note="database move")
+    shows("This name is frozen", "database move")
+    act("Lift the freeze")
+    act("Cancel the run")
+    shows("cancelled")
+    find("[name=once]").send_keys("2026-12-25", Keys.ENTER)
+    shows("It will not run again until", within="#once-answer")
+
+
+def freezes_by_keyboard_and_servers():
+    browser.get(f"{url}/locks")
+    shows("billing:exports")
+    tab_to("Freezes")
+    shows("year-end freeze")
+    tab_to("Set a freeze…")
+    press("staging:", Keys.ENTER)
+    shows("staging:")
+    inspect("freezes")
+    act("Lift the freeze")
+    until(lambda: "year-end freeze" not in find("main").text)
+    visit(f"{url}/servers", "servers", "One Redis", "in sync")
+
+
+def a_reader_can_change_nothing():
+    find("#forget-key").click()
+    shows("needs a key")
+    press(read_key, Keys.ENTER)
+    shows("Only an admin's key can list")
+    for view, text in [("job?name=backup:db", "exit status 1"), ("freezes", "staging:")]:
+        browser.get(f"{url}/{view}")
+        shows(text)
+        assert count("[data-action], #output") == 0 and "echo" not in find("main").text
 
 
 with webdriver.Chrome(options, service) as browser:
-    browser.get(url)
-    shows("#health", "Store answers: redis")
-    shows("#key-form", "needs a key")
-    find("#key").send_keys("wrong\n")
-    shows("#key-error", "does not know that key")
-    find("#key").send_keys(f"{key}\n")
-
-    shows("#locks", hostile)
-    assert browser.find_elements("css selector", "#locks img") == []
-
-    shows("#pauses", "Names that start with deploy: are paused until resumed: year-end freeze")
-
-    narrow_to("billing:", "article", 3)
-    shows("#locks", "2. web-3:4410")
-    bar = find("progress")
-    assert 0 < bar.get_property("value") < bar.get_property("max")
-    find("#once-lock").send_keys("billing:nightly-report")
-    find("#once-id").send_keys("2026-12-24\n")
-    shows("#once-answer", "Done by web-2:3877")
-    photograph("")
-
-    narrow_to("<", "article", 1)
-    find(".holder button").click()
-    shows("#revoke-what", hostile)
-    find("#cancel").click()
-    assert "revoked" not in find("#locks").text
-    find(".holder button").click()
-    find("#confirm").click()
-    shows("#locks", "revoked")
-
-    shows("#servers", "running")
-
-    browser.get(f"{url}/jobs")
-    shows("#troubled", "zoo:overdue")
-    shows("#troubled", "zoo:failed")
-    until(lambda: count("#jobs tr") == 100)
-    assert find("#jobs tr").size["height"] < 30
-    photograph("-jobs")
-    click("#next")
-    until(lambda: count("#jobs tr") == 23)
-    click("#jobs a[href$='failed']")
-    shows("#runs", hostile)
-    shows("#output", hostile)
-    assert count("main img") == 0
-    browser.back()
-    until(lambda: count("#jobs tr") == 23)
-    Select(find("#state")).select_by_visible_text("overdue")
-    until(lambda: count("#jobs tr") == 1)
-    Select(find("#state")).select_by_visible_text("Any state")
-    narrow_to("billing:", "#jobs tr", 1)
-
-    click("#jobs a[href$='report']")
-    shows("#facts", "0 3 * * * in Europe/Berlin")
-    shows("#facts", "web-1:2093")
-    shows("#output", "1,204 invoices")
-    assert count(".run") == 12
-    photograph("-job")
-    find("#failed").click()
-    shows("#output", "connection refused")
-    for action, where, effect in [
-        ("trigger", "#actions", "Pause…"),
-        ("pause", "#facts", "Paused until"),
-        ("resume", "#actions", "Pause…"),
-        ("cancel", "#runs", "cancelled"),
-    ]:
-        click(f"button.{action}")
-        find("#confirm").click()
-        until(lambda: not find("#change").is_displayed())
-        shows(where, effect)
-
-    find("#forget-key").click()
-    shows("#key-form", "needs a key")
-    find("#key").send_keys(f"{read_key}\n")
-    shows("#runs", "cancelled")
-    assert count("#actions button") == 0
-    assert not find("#output").is_displayed()
-    browser.get(url)
-    shows("#locks", "billing:exports")
-    assert count("#locks button") == 0
-
+    emulate(1200, "light")
+    browser.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": "America/New_York"})
+    with_nothing_or_no_store()
+    what_failed_last_night()
+    jobs_and_locks()
+    freezes_by_keyboard_and_servers()
+    a_reader_can_change_nothing()
     browser.get(f"{url}/docs")
-    shows("body", "Take a lock")
-    complaints = [line for line in browser.get_log("browser") if "401" not in line["message"]]
+    shows("Take a lock", within="body")
+    complaints = [line for line in browser.get_log("browser") if line["source"] != "network"]
     assert complaints == [], complaints

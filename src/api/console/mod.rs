@@ -1,4 +1,5 @@
-//! The console: static files that call the same API as any client.
+//! The console: static files that call the same API as any client. Every view has the same page,
+//! whose script picks the view by the address.
 
 use axum::{Router, http::header, routing::get};
 
@@ -8,26 +9,25 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
     img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'";
 
-const SCRIPT: &str = "text/javascript; charset=utf-8";
+const VIEWS: [&str; 7] = ["/", "/runs", "/jobs", "/job", "/locks", "/freezes", "/servers"];
 
-fn page(path: &'static str, content: &str) -> (&'static str, &'static str, &'static str) {
-    let text = include_str!("frame.html").replace("<!-- page -->", content);
-    (path, "text/html; charset=utf-8", text.leak())
+macro_rules! scripts {
+    ($($file:literal)*) => {
+        [$((concat!("/console/", $file, ".js"), include_str!(concat!($file, ".js")))),*]
+    };
 }
 
 pub(super) fn router() -> Router<&'static App> {
-    let files = [
-        page("/", include_str!("locks.html")),
-        page("/jobs", include_str!("jobs.html")),
-        page("/job", include_str!("job.html")),
-        ("/console.css", "text/css; charset=utf-8", include_str!("console.css")),
-        ("/page.js", SCRIPT, include_str!("page.js")),
-        ("/locks.js", SCRIPT, include_str!("locks.js")),
-        ("/jobs.js", SCRIPT, include_str!("jobs.js")),
-        ("/job.js", SCRIPT, include_str!("job.js")),
-        ("/pauses.js", SCRIPT, include_str!("pauses.js")),
+    let scripts = scripts![
+        "app" "api" "dom" "time" "parts" "dialog" "timeline" "actions"
+        "views/overview" "views/runs" "views/jobs" "views/name" "views/locks" "views/freezes"
+        "views/servers"
     ];
-    files.into_iter().fold(Router::new(), |router, (path, kind, text)| {
+    let scripts = scripts.map(|(path, text)| (path, "text/javascript; charset=utf-8", text));
+    let pages = VIEWS.map(|path| (path, "text/html; charset=utf-8", include_str!("page.html")));
+    let style = ("/console/style.css", "text/css; charset=utf-8", include_str!("style.css"));
+    let files = pages.into_iter().chain(scripts).chain([style]);
+    files.fold(Router::new(), |router, (path, kind, text)| {
         let headers = [
             (header::CONTENT_TYPE, kind),
             (header::CONTENT_SECURITY_POLICY, POLICY),

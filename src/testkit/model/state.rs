@@ -163,11 +163,17 @@ impl Primary {
     }
 
     fn drop_members(&mut self, dropped: &[Process], off: Option<Rule>) {
+        if self.data.members().any(|(process, _)| dropped.contains(&process)) {
+            self.renew_members(dropped, off);
+        }
+    }
+
+    /// All but the dropped join afresh.
+    fn renew_members(&mut self, dropped: &[Process], off: Option<Rule>) {
         let members: Vec<_> = self.data.members().collect();
         let (gone, staying): (Vec<_>, _) =
             members.into_iter().partition(|it| dropped.contains(&it.0));
-        let renews = !gone.is_empty() && off != Some(Rule::RenewWhoStays);
-        let staying = if renews { staying } else { Vec::new() };
+        let staying = if off == Some(Rule::RenewWhoStays) { Vec::new() } else { staying };
         for process in staying.iter().map(|(process, _)| *process).collect::<BTreeSet<_>>() {
             self.log(|dot| Key::Member(process, dot), Some(u8::MAX), off);
         }
@@ -544,7 +550,7 @@ impl World {
         let is_unheard = |slot: Slot| self.servers[slot].has_short_lease && !self.is_current(slot);
         self.has_cut_a_short_lease |= self.is_short_lease_lost || slots.clone().any(is_unheard);
         self.excuse(&pause);
-        self.primary.drop_members(&missing, off);
+        self.primary.renew_members(&missing, off);
         self.pause = None;
         Some(())
     }

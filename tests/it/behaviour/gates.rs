@@ -4,6 +4,7 @@ use crate::support::*;
 
 on_every_store!(
     a_pause_refuses_every_new_grant,
+    a_pause_shows_can_begin_later_and_can_be_overridden,
     any_one_is_taken_and_never_two,
     a_plain_lease_can_be_on_record
 );
@@ -58,6 +59,53 @@ async fn a_pause_refuses_every_new_grant(a: &Server, b: &Server) {
             .is("invalid_request")
             .says("`prefix`");
     }
+}
+
+async fn a_pause_shows_can_begin_later_and_can_be_overridden(a: &Server, b: &Server) {
+    let from_now = |seconds| jiff::Timestamp::now() + jiff::SignedDuration::from_secs(seconds);
+    let later = json!({"prefix": "deploy:web", "starts_at": from_now(3_600), "for_ms": 1_000});
+    let planned = a.call("/v1/pauses", later.clone()).await.ok();
+    assert!(
+        planned["starts_at"].is_string()
+            && planned["expires_at"].as_str() > planned["starts_at"].as_str()
+    );
+    b.release(&b.take("deploy:web", json!({})).await).await.ok();
+    assert_eq!(b.status("deploy:web").await["pause"], Value::Null);
+
+    // One that has yet to begin hides no shorter one.
+    let starts_at = from_now(2);
+    a.call("/v1/pauses", json!({"prefix": "deploy:", "starts_at": starts_at, "note": "year end"}))
+        .await
+        .ok();
+    eventually("it begins", async || b.status("deploy:web").await["pause"]["note"] == "year end")
+        .await;
+    assert!(
+        jiff::Timestamp::now()
+            >= starts_at.round(jiff::Unit::Millisecond).unwrap()
+                - std::time::Duration::from_millis(1)
+    );
+    b.acquire("deploy:web", json!({})).await.is("paused");
+    let lifting = json!({"prefix": "deploy:", "starts_at": from_now(60)});
+    a.call("/v1/pauses", lifting).await.is("invalid_request").says("would lift");
+    let over = json!({"prefix": "x", "starts_at": from_now(-60), "for_ms": 1_000});
+    a.call("/v1/pauses", over).await.is("invalid_request").says("would be over");
+
+    for (name, terms) in
+        [("deploy:web", json!({})), ("deploy:job", json!({"once": "x"})), ("other", json!({}))]
+    {
+        let mut terms = terms;
+        terms["override_pause"] = true.into();
+        let hotfix = b.take(name, terms.clone()).await;
+        a.acquire(name, terms).await.is("held");
+        a.renew(&hotfix).await.ok();
+        a.finish(&hotfix, Some("done")).await.ok();
+        assert_eq!(
+            a.runs(name, "overrode_pause").await,
+            json!([(name != "other").then_some(true)])
+        );
+    }
+    a.acquire("deploy:web", json!({})).await.is("paused");
+    assert_eq!(a.job("deploy:job").await["pause"]["prefix"], "deploy:");
 }
 
 async fn any_one_is_taken_and_never_two(a: &Server, b: &Server) {

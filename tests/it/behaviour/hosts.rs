@@ -43,7 +43,9 @@ async fn hosts_attend_and_are_triggered_and_output_is_kept(a: &Server, b: &Serve
     finish(&once, "failed", noisy.clone()).await.ok();
     assert_eq!(b.call("/v1/attendance", first).await.ok()["triggers"], json!([]));
     finish(&once, "done", "fine\n".into()).await.ok();
-    let kept = json!({"once": once, "attempt": 2, "outcome": "done", "output": "fine\n"});
+    let fence = &a.runs("job", "fence").await[0];
+    let kept =
+        json!({"once": once, "attempt": 2, "fence": fence, "outcome": "done", "output": "fine\n"});
     assert_eq!(a.get("/v1/jobs/job/output").await.ok(), kept);
     assert_eq!(a.get("/v1/jobs/job/output?failed=true").await.ok()["output"], noisy);
     finish(&json!("x"), "done", noisy + "x").await.is("invalid_request").says("8 KiB");

@@ -25,6 +25,7 @@ mod jobs;
 mod leases;
 mod line;
 mod once;
+mod searching;
 mod seeing;
 mod several;
 mod shared;

@@ -9,6 +9,7 @@ mod environment;
 mod gates;
 mod jobs;
 mod nesting;
+mod on_call;
 mod pipelines;
 mod repeat;
 mod run;

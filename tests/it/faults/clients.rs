@@ -88,7 +88,8 @@ pub struct Workload {
 
 struct Shared {
     stop: AtomicBool,
-    /// When each client's last granted request was sent.
+    /// When each client's last granted request was sent. One that does not wait in line is promised
+    /// no turn, so it may also see that the lock has changed hands since then.
     granted_at: Vec<AtomicU64>,
 }
 
@@ -114,6 +115,7 @@ impl<S: Servers> Crowd<S> {
             shared: Arc::clone(&shared),
             random: Rng::with_seed(seed * 100 + number as u64),
             misses: 0,
+            last_refusal: None,
             token: String::new(),
             turn: Turn::default(),
             also: None,
@@ -153,6 +155,8 @@ struct Client<S> {
     random: Rng,
     /// Counts unanswered calls. A probe moves to the next server after each.
     misses: usize,
+    /// The lock, its newest holder's fence and the time, when it was last refused without waiting.
+    last_refusal: Option<(String, Option<u64>, u64)>,
     token: String,
     turn: Turn,
     /// The second lock of a request for several.
@@ -271,11 +275,25 @@ impl<S: Servers> Client<S> {
             match self.call(Action::Acquire { keeps_place }, body).await {
                 Answer::Lease { .. } => return true,
                 Answer::Held(_) if waits => {}
+                Answer::Held(fences) => {
+                    self.note_refusal(fences.into_iter().max());
+                    return false;
+                }
                 Answer::Unknown => pause(50).await,
                 _ => return false,
             }
         }
         false
+    }
+
+    fn note_refusal(&mut self, newest: Option<u64>) {
+        let now = (self.turn.lock.clone(), newest, self.turn.calls.last().unwrap().sent);
+        if let Some((lock, before, at)) = self.last_refusal.replace(now)
+            && lock == self.turn.lock
+            && before.is_some_and(|before| newest > Some(before))
+        {
+            self.shared.granted_at[self.number].fetch_max(at, SeqCst);
+        }
     }
 
     async fn hold(&mut self, terms: Value, hold_ms: u64) {

@@ -6,10 +6,12 @@ async fn the_committed_document_is_the_served_one() {
     let served = Server::start("").await.get("/openapi.json").await.text;
     assert!(served == committed, "run: cargo run -- openapi > openapi/openapi.json");
     assert!(Process::run(leasehold("openapi")).await.with(0) == committed);
-    assert!(
-        !committed.contains("\"default\"") && !committed.contains("\"enum\""),
-        "SDKs would send or enforce these"
-    );
+    assert!(!committed.contains("\"default\""), "SDKs would send it");
+    let document: Value = serde_json::from_str(&committed).unwrap();
+    for (name, schema) in document["components"]["schemas"].as_object().unwrap() {
+        let is_closed = schema.to_string().contains("\"enum\"");
+        assert!(!is_closed || name.ends_with("Request"), "SDKs would refuse a new value in {name}");
+    }
 }
 
 #[tokio::test]

@@ -42,7 +42,7 @@ async fn every_route_in_the_document_checks_key_role_and_prefix() {
                 }
                 "getLock" | "listLocks" | "getOnce" | "listRuns" | "listJobs" => 0,
                 "acquire" | "renew" | "release" | "acquireAll" | "renewAll" | "releaseAll" => 1,
-                "getJob" | "listPauses" | "getKey" => 0,
+                "getJob" | "listPauses" | "getKey" | "searchRuns" => 0,
                 "acquireAny" | "renewEach" | "attendJobs" | "getOutput" => 1,
                 "triggerJob" | "pausePrefix" | "resumePrefix" | "testNotifications" => 2,
                 "revoke" | "forgetOnce" | "listServers" => 2,
@@ -141,6 +141,73 @@ async fn sighup_reloads_and_a_bad_file_leaves_the_old_keys() {
     server.process.says("reloaded the keys").await;
     server.with_key(&new.0).status("job").await;
     server.with_key(&old.0).get("/v1/locks").await.is("unauthenticated");
+}
+
+#[tokio::test]
+async fn a_key_that_is_added_to_the_file_is_taken_with_no_signal() {
+    let (old, new) = (keygen("--name old").await, keygen("--name new").await);
+    let (server, file) = server_with(&old.1).await;
+    let api = server.with_key(&new.0);
+    Reply::to(api.request(Method::GET, "/v1/locks").header("x-forwarded-for", "192.0.2.7"))
+        .await
+        .is("unauthenticated");
+    server.process.says(r#"peer=127.0.0.1 forwarded_for="192.0.2.7""#).await;
+    fs::write(&file, old.1 + &new.1).unwrap();
+    eventually("the key is taken", async || api.get("/v1/locks").await.status == 200).await;
+}
+
+#[tokio::test]
+async fn a_search_and_a_job_show_only_what_the_key_may_see() {
+    let keys = [
+        keygen("--name ops --role admin").await,
+        keygen("--prefix m: --role lock").await,
+        keygen("--prefix m: --role read").await,
+    ];
+    let (server, _file) =
+        server_with(&keys.iter().map(|key| key.1.as_str()).collect::<String>()).await;
+    let [admin, locker, reader] = keys.map(|key| server.with_key(&key.0));
+    let run = async |name: &str| {
+        admin.release(&admin.take(name, json!({"remember_ms": 600_000})).await).await.ok()
+    };
+    run("m:first").await;
+    // These names share a bucket, and have more runs than one page reads there.
+    for _ in 0..100 {
+        futures_util::future::join_all(
+            (0..5)
+                .map(|n| format!("secret-{}", [0, 68, 154, 308, 383][n]))
+                .map(async |name| run(&name).await),
+        )
+        .await;
+    }
+    let (mut cursor, mut names) = (String::new(), Vec::new());
+    loop {
+        let page = reader.get(&format!("/v1/runs?limit=1&cursor={cursor}")).await.ok();
+        names.extend(page["runs"].as_array().unwrap().iter().map(|run| run["name"].clone()));
+        let Some(next) = page["next_cursor"].as_str() else { break };
+        assert!(!next.contains(&hex::encode("secret")), "{next}");
+        cursor = next.into();
+    }
+    assert_eq!(names, ["m:first"]);
+
+    let jobs = json!([{"name": "m:job", "schedule": "0 3 * * *", "tz": "UTC", "command": "backup --password x"}]);
+    for owner in ["web-1", "web-2"] {
+        locker
+            .call("/v1/attendance", json!({"token": token(), "owner": owner, "jobs": jobs}))
+            .await
+            .ok();
+    }
+    assert_eq!(locker.job("m:job").await["command"], "backup --password x");
+    assert!(
+        !reader.get("/v1/jobs/m:job").await.text.contains("password")
+            && reader.job("m:job").await["command"].is_null()
+    );
+
+    admin.call("/v1/pauses", json!({"prefix": "m:"})).await.ok();
+    assert_eq!(admin.steer("m:job", "pause", json!({})).await.ok()["pause"]["key"], "ops");
+    assert_eq!(reader.status("m:web").await["pause"]["key"], "ops");
+    locker.acquire("m:web", json!({"override_pause": true})).await.is("forbidden");
+    admin.take("m:web", json!({"override_pause": true})).await;
+    assert!(server.log().contains(r#"override pause key="ops" lock="m:web""#));
 }
 
 #[tokio::test]

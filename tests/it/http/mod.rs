@@ -4,6 +4,7 @@ mod document;
 mod edge;
 mod floods;
 mod identities;
+mod incidents;
 mod input;
 pub mod keys;
 mod metrics;

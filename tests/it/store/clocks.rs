@@ -73,7 +73,7 @@ async fn a_step_back_lengthens_no_pause() {
     let [survivor, mut doomed] = servers(&redis.url(), "--recovery-grace 5s").await;
     doomed.process.kill();
     redis.tell("FLUSHALL");
-    survivor.process.says("the recovery awaits").await;
+    survivor.process.says("The recovery awaits").await;
     redis.clock().step(-HOUR_MS);
     ask_for(&survivor, "job").await.ok();
 }
@@ -199,7 +199,9 @@ async fn time_in_which_no_server_runs_counts_against_nothing_but_a_due_time() {
     ask_for(&server, "paused").await.is("paused");
     server.acquire("job", json!({"once": "x"})).await.is("already_done");
     assert_eq!(server.get("/v1/jobs?state=overdue").await.ok()["jobs"][0]["name"], "due");
-    eventually("all of it is swept", async || redis.leftovers().is_empty()).await;
+    // When a pause ended is kept for weeks, as a mark of its name.
+    let is_that = |key: &String| key.ends_with(":paused") || key.ends_with(":ends");
+    eventually("the rest is swept", async || redis.leftovers().iter().all(is_that)).await;
 }
 
 #[tokio::test]

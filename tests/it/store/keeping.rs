@@ -161,8 +161,9 @@ async fn endings_beat_a_snapshot_after_a_deploy() {
     old.steer("job", "resume", json!({})).await.ok();
     old.release(&lease).await.ok();
     old.steer("run", "cancel", json!({})).await.ok();
-    // By then no server and no log has the endings, so only their absence tells. The server's own entry stays.
-    let has_ending = "return redis.call('ZCARD', 'leasehold:{53}:3:log') > 1";
+    // By then no server and no log has the endings, so only their absence tells. The server's
+    // own entry stays, and so does the note of when the pause ended.
+    let has_ending = "return redis.call('ZCARD', 'leasehold:{53}:3:log') > 2";
     let is_logged = || redis.try_call::<bool>(&["EVAL", has_ending, "0"]).unwrap();
     assert!(is_logged());
     eventually("the log has dropped the resume", async || !is_logged()).await;

@@ -113,7 +113,7 @@ async fn one_server_is_enough_after_a_power_cut_if_redis_has_its_append_only_fil
     redis.restart().await;
     // A second cut comes in the pause, and another server returns from that one.
     fleet[0].restart().await;
-    fleet[0].process.says("the recovery awaits").await;
+    fleet[0].process.says("The recovery awaits").await;
     fleet[0].process.kill();
     redis.restart().await;
     fleet[2].restart().await;

@@ -66,7 +66,7 @@ async fn a_dead_server_is_awaited_for_the_grace_and_the_others_still_restore() {
     doomed.process.kill();
     redis.tell("FLUSHALL");
 
-    survivor.process.says("the recovery awaits").await;
+    survivor.process.says("The recovery awaits").await;
     assert_eq!(survivor.acquire("other", json!({})).await.is("recovering").json["awaited"], 1);
     assert_eq!(survivor.metric("leasehold_recovery_awaited").await, 1.0);
     assert_eq!(survivor.renew(&lease).await.ok()["fence"], lease["fence"]);

@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex},
+    time::Instant,
 };
 
 use axum::http::{HeaderMap, StatusCode, Uri};
@@ -12,6 +13,7 @@ use super::{Value, eventually};
 
 #[derive(Clone)]
 pub struct Message {
+    pub at: Instant,
     pub uri: Uri,
     pub headers: HeaderMap,
     pub text: String,
@@ -26,6 +28,7 @@ pub struct State {
     /// In place of 200. With 0, no reply ever comes.
     pub status: Option<u16>,
     pub location: String,
+    pub retry_after: String,
     pub delay_ms: u64,
 }
 
@@ -43,18 +46,22 @@ impl Receiver {
             state: Arc::clone(&state),
         };
         let answer = async move |uri: Uri, headers, text: String| {
-            let (status, location, reply, delay_ms) = {
+            let (status, headers, reply, delay_ms) = {
                 let mut state = state.lock().unwrap();
                 let reply = state.replies.get(uri.path()).map(Value::to_string).unwrap_or_default();
                 let body = serde_json::from_str(&text).unwrap_or_default();
-                state.messages.push(Message { uri, headers, text, body });
-                (state.status.unwrap_or(200), state.location.clone(), reply, state.delay_ms)
+                state.messages.push(Message { at: Instant::now(), uri, headers, text, body });
+                let headers = [
+                    ("location", state.location.clone()),
+                    ("retry-after", state.retry_after.clone()),
+                ];
+                (state.status.unwrap_or(200), headers, reply, state.delay_ms)
             };
             super::pause(delay_ms).await;
             let Ok(status) = StatusCode::from_u16(status) else {
                 return std::future::pending().await;
             };
-            (status, [("location", location)], reply)
+            (status, headers, reply)
         };
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
         receiver

@@ -43,16 +43,10 @@ function InSync.join(bucket, members, about)
   changed(bucket, members)
 end
 
--- Those that stay join afresh. Otherwise, if two servers had dropped each other on either side of
--- a loss, a merge would leave neither.
-function InSync.drop(bucket, members, ids)
-  local old, is_any_in = members.in_sync, false
-  for id in Members.each(ids) do
-    is_any_in = is_any_in or Members.has(bucket.in_sync, id)
-  end
-  if not is_any_in then
-    return
-  end
+-- All but these servers join afresh, so that no drop which Redis has yet to hear of removes them.
+-- Otherwise, if two had dropped each other on either side of a loss, a merge would leave neither.
+function InSync.renew(bucket, members, ids)
+  local old = members.in_sync
   members.in_sync = {}
   for _, entry in ipairs(old) do
     local id = InSync.server_of(entry)
@@ -65,6 +59,14 @@ function InSync.drop(bucket, members, ids)
     log_ending(bucket, entry)
   end
   changed(bucket, members)
+end
+
+function InSync.drop(bucket, members, ids)
+  for id in Members.each(ids) do
+    if Members.has(bucket.in_sync, id) then
+      return InSync.renew(bucket, members, ids)
+    end
+  end
 end
 
 local function find(entries, key)

@@ -128,7 +128,9 @@ local function finish(bucket, members, gone)
     -- The missing may have reported fences that no other server has seen.
     bucket.fence = bucket.fence + Limit.FENCE_STEP
   end
-  InSync.drop(bucket, members, gone)
+  if members.in_sync[1] then
+    InSync.renew(bucket, members, gone)
+  end
   members.completed, members.recovery, members.provisional = Bucket.next_fence(bucket), nil, nil
   Bucket.set_stage(bucket, Stage.Serving)
 end
