@@ -5,18 +5,21 @@ folder, a picture of each page goes there.
 """
 
 import base64
+import json
 import os
 import shutil
 import sys
 from pathlib import Path
 from urllib.parse import quote
+from urllib.request import ProxyHandler, build_opener
 
 from selenium import webdriver
 from selenium.common.exceptions import NoSuchElementException, StaleElementReferenceException
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
-axe, url, unused_url, cut_off_url, key, read_key, hostile = sys.argv[1:]
+axe, url, unused_url, cut_off_url, key, read_key = sys.argv[1:]
+HOSTILE = "<img src=x onerror=alert(1)>"
 options = webdriver.ChromeOptions()
 options.binary_location = shutil.which("chromium")
 for flag in ("headless", "no-sandbox", "no-proxy-server", "disable-dev-shm-usage"):
@@ -126,13 +129,40 @@ def with_nothing_or_no_store():
     visit(f"{cut_off_url}/jobs", "down-jobs", "The store is unavailable")
 
 
+def post(path, **fields):
+    with build_opener(ProxyHandler({})).open(
+        unused_url + path, json.dumps(fields).encode()
+    ) as reply:
+        return json.load(reply)
+
+
+def hostile_text_stays_text():
+    lock, texts = f"/v1/locks/{quote(HOSTILE)}", {"owner": HOSTILE, "note": HOSTILE}
+    token = post(f"{lock}/acquire", once=HOSTILE, **texts)["token"]
+    post(f"{lock}/release", token=token, outcome="failed", output=HOSTILE)
+    post(f"{lock}/acquire", ttl_ms=900_000, **texts)
+    post("/v1/pauses", prefix=HOSTILE, note=HOSTILE)
+    for view in ("", "runs", "jobs", "locks", "freezes", f"job?name={quote(HOSTILE)}"):
+        browser.get(f"{unused_url}/{view}")
+        shows(HOSTILE, within="#view")
+        assert count("img") == 0, view
+    shows(HOSTILE, within="#output")
+    inspect("hostile")
+    click("[data-action=Revoke]")
+    inspect("dialog")
+    find("#back").click()
+    assert "revoked" not in find("#view").text
+    act("Revoke")
+    shows("revoked")
+
+
 def what_failed_last_night():
     visit(url, "key", "needs a key")
     press("wrong", Keys.ENTER)
     shows("does not know that key")
     press(key, Keys.ENTER)
-    shows("need a person", "backup:db", "exit status 1", "mail:digest", hostile, within="#verdict")
-    shows("The key `old-ci` expires", "year-end freeze", "exit status 137", " h ago")
+    shows("need a person", "backup:db", "exit status 1", "mail:digest", within="#verdict")
+    shows("The key old-ci expires", "year-end freeze", "exit status 137", " h ago")
     shows("Store healthy", within="#health")
     assert count(".lane .mark") > 20
     inspect("overview")
@@ -154,23 +184,14 @@ def what_failed_last_night():
 def jobs_and_locks():
     visit(f"{url}/jobs?prefix=b", "jobs", "Scheduled", "backup:db")
     browser.get(f"{url}/jobs")
-    shows("Scheduled", "One-off IDs", hostile, "tenant:export-000")
+    shows("Scheduled", "One-off IDs", "batch-7", "tenant:export-000")
     click(".pager a")
     shows("tenant:export-099", "not run yet")
     assert count(".badge.good") == count("#health .good")
     browser.back()
     shows("backup:db")
 
-    visit(f"{url}/locks", "locks", "billing:exports", "and 1 more", hostile)
-    visit(f"{url}/job?name={quote(hostile)}", "hostile", hostile, "Holders")
-    assert hostile in find("#output pre").text
-    click("[data-action=Revoke]")
-    inspect("dialog")
-    find("#back").click()
-    assert "revoked" not in find("#view").text
-    act("Revoke")
-    shows("revoked")
-
+    visit(f"{url}/locks", "locks", "billing:exports", "and 1 more")
     find("#go-name").send_keys("deploy:web", Keys.ENTER)
     shows("frozen", "year-end freeze", "Set by operator", "v1.4.14")
     inspect("lock")
@@ -215,6 +236,7 @@ with webdriver.Chrome(options, service) as browser:
     emulate(1200, "light")
     browser.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": "America/New_York"})
     with_nothing_or_no_store()
+    hostile_text_stays_text()
     what_failed_last_night()
     jobs_and_locks()
     freezes_by_keyboard_and_servers()

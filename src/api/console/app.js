@@ -5,7 +5,7 @@
 
 import { get, storedKey, storeKey } from "./api.js";
 import { byId, h, show } from "./dom.js";
-import { nameUrl, notice } from "./parts.js";
+import { nameUrl, notice, prose } from "./parts.js";
 import { ZONE } from "./time.js";
 
 const path = location.pathname.split("/").at(-1);
@@ -45,7 +45,7 @@ async function refresh() {
   byId("forget-key").hidden = !storedKey();
   show(byId("who"), key?.name && `Key ${key.name}, with the role ${key.role}`);
   const isStale = byId("view").hasChildNodes() && "What is below may be out of date.";
-  show(byId("error"), problem && !needsKey && notice("bad", h("span.text", problem.message, " ", isStale)));
+  show(byId("error"), problem && !needsKey && notice("bad", h("span", prose(problem.message), " ", isStale)));
   if (content || needsKey) show(byId("view"), content);
 }
 

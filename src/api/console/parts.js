@@ -42,11 +42,11 @@ export function pager(next, labels = ["First page", "Next page"]) {
 
 /** A control whose value lives in the address. `options` makes it a menu. */
 export function filter(field, label, refresh, options) {
-  const oninput = ({ target }) => {
+  const onchange = ({ target }) => {
     history.replaceState(null, "", withQuery(location.pathname, { ...address(), cursor: "", [field]: target.value }));
     refresh();
   };
-  const [attributes, value] = [{ id: field, "aria-label": label, oninput }, address()[field] ?? ""];
+  const [attributes, value] = [{ id: field, "aria-label": label, [options ? "onchange" : "oninput"]: onchange }, address()[field] ?? ""];
   if (!options) return h("input", { ...attributes, type: "search", placeholder: `${label}…`, value });
   return h("select", attributes, options.map(([word, shown]) => h("option", { value: word, selected: word === value }, shown)));
 }
@@ -102,4 +102,8 @@ export function freezeLine(pause, subject = nameLink(pause.name ?? "")) {
 
 export const notice = (tone, ...content) => h(`div.notice.${tone}`, content);
 
-export const sentence = (words) => words[0].toUpperCase() + words.slice(1) + (words.endsWith(".") ? "" : ".");
+/** A message from the server as a sentence, with its code spans and its instants in the viewer's zone. */
+export function prose(words) {
+  const parts = (words[0].toUpperCase() + words.slice(1) + (words.endsWith(".") ? "" : ".")).split(/`([^`]+)`|(\d{4}-\d\d-\d\dT[\d:]{8}Z)/);
+  return h("span.text", parts.map((part, at) => part && [String, code, when][at % 3](part)));
+}

@@ -22,6 +22,7 @@ enum Rule {
     DropMembersLast,
     CopyMembersLast,
     RenewWhoStays,
+    RenewAfterARecovery,
     JoinVectorsLast,
     TakeTurns,
     KeepUnseenEndings,
@@ -157,7 +158,10 @@ macro_rules! counterexamples {
             let model = |off| Recovery { bounds, off, allows: |it| matches!(it, $needs) };
             let (property, steps) = model(Some(Rule::$rule)).check().expect_err("one is broken");
             println!("without {:?}, it is not so that {property}: {steps:?}", Rule::$rule);
-            model(None).check().expect("they hold with the rule");
+            // The widest bounds take minutes, so only `scripts/simulate model` explores all of them.
+            if faults + changes < 5 || std::env::var("MODEL_BOUNDS").is_ok() {
+                model(None).check().expect("they hold with the rule");
+            }
         }
     )*};
 }
@@ -170,6 +174,7 @@ counterexamples! {
     dropping_members_last: DropMembersLast, (2, 2, 3), Drop(0, 1) | End(0, _) | Leave(0) | Suffer(Wipe | Crash(0)),
     copying_members_last: CopyMembersLast, (2, 1, 3), End(0, _) | Drop(0, 1) | Leave(0) | Suffer(Wipe),
     renewing_who_stays: RenewWhoStays, (2, 2, 2), End(1, _) | Drop(0, 1) | Suffer(Wipe),
+    renewing_after_a_recovery: RenewAfterARecovery, (2, 2, 3), Drop(0, 1) | End(0, _) | Leave(0) | Suffer(Wipe),
     joining_vectors_last: JoinVectorsLast, (1, 1, 0), Suffer(Wipe),
     taking_turns: TakeTurns, (2, 1, 2), End(..) | Leave(_) | Suffer(Wipe),
     keeping_unseen_endings: KeepUnseenEndings, (2, 2, 2), Write(0, _) | End(1, _) | Suffer(Wipe | Crash(0)),

@@ -369,6 +369,18 @@ impl World {
         };
         is_safe.then_some(())?;
         self.servers[slot].pending = None;
+        // A server may stand in though a folder that has yet to merge saw it dropped. That folder
+        // is too old to know that it is in sync again, so its joining counts from this report.
+        let was_dropped = |(process, joined): &(Process, Dot)| {
+            let mut copies = self.servers.iter().map(|server| &server.folder.copy);
+            self.pause.as_ref().is_some_and(|pause| pause.stand_ins.contains(process))
+                && !self.wrongly_dropped.contains(process)
+                && copies.any(|copy| {
+                    copy.seen.has_seen(*joined) && copy.members().all(|it| it.0 != *process)
+                })
+        };
+        let since = |member| if was_dropped(&member) { (member.0, entry.dot) } else { member };
+        let in_sync = in_sync.into_iter().map(since).collect();
         let ended =
             self.endings.iter().filter(|(_, by, _)| *by == entry.dot).map(|(.., it)| *it).collect();
         let is_being_ended = self.endings.iter().any(|(of, by, _)| *of == key && *by > entry.dot);
@@ -550,7 +562,10 @@ impl World {
         let is_unheard = |slot: Slot| self.servers[slot].has_short_lease && !self.is_current(slot);
         self.has_cut_a_short_lease |= self.is_short_lease_lost || slots.clone().any(is_unheard);
         self.excuse(&pause);
-        self.primary.renew_members(&missing, off);
+        match off {
+            Some(Rule::RenewAfterARecovery) => self.primary.drop_members(&missing, off),
+            _ => self.primary.renew_members(&missing, off),
+        }
         self.pause = None;
         Some(())
     }

@@ -27,7 +27,7 @@ function aboutTheJob(job) {
   const { scheduled, hosts, last_run: run } = job;
   const host = ({ owner, schedule, tz, variant }) => h("div", text(owner), job.hosts_disagree && [": ", code(schedule), ` in ${tz} time, with command no. ${variant}`]);
   return facts({
-    "Last run": run && [badge(run.outcome), " ", when(run.started_at), reasonOf(run) && h("div.text", reasonOf(run))],
+    "Last run": run && [when(run.started_at), h("div.text", [run.outcome, reasonOf(run)].filter(Boolean).join(": "))],
     "Last done": job.last_done_at && when(job.last_done_at),
     Next: job.next_at && when(job.next_at),
     [job.state === "overdue" ? "Was due by" : "Overdue after"]: job.due_at && when(job.due_at),

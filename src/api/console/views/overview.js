@@ -2,7 +2,7 @@
 
 import { list } from "../api.js";
 import { h } from "../dom.js";
-import { badge, code, empty, freezeLine, nameLink, nameUrl, notice, plural, reasonOf, runsTable, section, sentence, TROUBLE, text } from "../parts.js";
+import { badge, code, empty, freezeLine, nameLink, nameUrl, notice, plural, prose, reasonOf, runsTable, section, TROUBLE, text } from "../parts.js";
 import { clock, DAY, when } from "../time.js";
 import { timeline } from "../timeline.js";
 
@@ -15,8 +15,8 @@ const item = (word, tone, subject, detail, link) => h("li", badge(word, tone), h
 
 function serviceItems(health) {
   const link = () => h("a.button", { href: "servers" }, "See the servers");
-  if (health.down) return [item("down", "bad", "No lock can be taken or renewed through this server", text(health.down), link())];
-  const warning = (words, at) => item("warning", "warn", at < health.store_warnings ? "The store" : "The server", text(sentence(words)), link());
+  if (health.down) return [item("down", "bad", "No lock can be taken or renewed through this server", prose(health.down), link())];
+  const warning = (words, at) => item("warning", "warn", at < health.store_warnings ? "The store" : "The server", prose(words), link());
   return health.warnings.map(warning);
 }
 
@@ -31,7 +31,9 @@ function jobItem(job) {
 }
 
 function verdict(health, troubled) {
-  const items = [...serviceItems(health), ...troubled.flatMap(([, { items }]) => items.slice(0, JOBS_SHOWN).map(jobItem))];
+  // The store's trouble may be why jobs fail, so it comes first. The server's other warnings can wait.
+  const jobs = troubled.flatMap(([, { items }]) => items.slice(0, JOBS_SHOWN).map(jobItem));
+  const items = serviceItems(health).toSpliced(health.store_warnings ?? 1, 0, ...jobs);
   if (!items.length) return h("section.verdict.good", { id: "verdict" }, h("h2", "Nothing needs a person"), h("p", "No job is failing or overdue, and the store is healthy."));
   const count = serviceItems(health).length + troubled.reduce((sum, [, { items }]) => sum + items.length, 0);
   const headline = `${troubled.some(([, { next }]) => next) ? "Over " : ""}${plural(count, "thing")} ${count === 1 ? "needs" : "need"} a person`;

@@ -3,7 +3,7 @@
 import { giveUp, testNotifications } from "../actions.js";
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { badge, code, empty, facts, notice, section, sentence, table, text } from "../parts.js";
+import { badge, code, empty, facts, notice, prose, section, table, text } from "../parts.js";
 import { when } from "../time.js";
 
 export const title = "Servers";
@@ -41,11 +41,11 @@ function members(servers) {
 
 export async function load({ isAdmin, health: asked }) {
   const health = await asked;
-  if (health.down) return notice("bad", h("div", h("p.lead", "No lock can be taken or renewed through this server"), h("p.text", health.down)));
+  if (health.down) return notice("bad", h("div", h("p.lead", "No lock can be taken or renewed through this server"), h("p", prose(health.down))));
   const [recovery, listed] = isAdmin ? await Promise.all([get("v1/recovery"), get("v1/servers").catch(() => null)]) : [];
   const grants = health.recovering_ms > 0 ? badge("wait for a recovery", "warn") : badge("working", "good");
   return [
-    health.warnings.map((warning) => notice("warn", text(sentence(warning)))),
+    health.warnings.map((warning) => notice("warn", prose(warning))),
     recovery?.missing.length > 0 && awaited(recovery),
     section("The store", isAdmin && testNotifications(), facts({ Kind: STORES[health.store] ?? health.store, Grants: grants, ID: code(health.store_id) })),
     section("Servers on this store", null, listed ? members(listed.servers) : isAdmin ? empty("The list cannot be read now") : empty("Only an admin's key can list the servers")),

@@ -106,14 +106,22 @@ local function end_of(job)
   )
 end
 
+-- When a review should next look for an occasion that has not started, or 0. A review that has just
+-- looked waits a while, so that a clock which disagrees cannot keep it busy.
+local function next_check(lock, job)
+  local is_unchecked = job.checked < job.due and not job.pause
+  local at = job.next_check > 0 and job.next_check or is_unchecked and job.due
+  local soonest = lock.now + (lock.is_checking and CHECK_AGAIN or 1)
+  return at and math.max(at + lock.bucket.offset, soonest) or 0
+end
+
 local function next_change(lock, job, ends)
   local run = job.run
   local times = {
     job.pause and job.pause.ends or 0,
     run and run.ends or 0,
     run and Run.forgotten_at(run) or 0,
-    job.next_check > 0 and math.max(job.next_check + lock.bucket.offset, lock.now + CHECK_AGAIN)
-      or 0,
+    next_check(lock, job),
   }
   for _, at in ipairs(times) do
     ends = at > lock.now and math.min(ends, at) or ends

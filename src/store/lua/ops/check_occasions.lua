@@ -48,7 +48,7 @@ return function(lock, args)
     end
     job.checked = at
   end
-  job.next_check = args.next_check
+  job.next_check, lock.is_checking = args.next_check, true
   Job.save(lock, job)
   return Done.Ok
 end

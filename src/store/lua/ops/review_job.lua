@@ -11,6 +11,7 @@ return function(lock)
   end
   local job, due_by = Job.load(lock), lock.bucket.batch.due_by
   local known = job.next_check > 0 and Schedules.read(lock)
+  lock.is_checking = true
   if known and job.next_check <= due_by then
     Job.refile(lock, job)
     -- The marks of older occasions are forgotten, so nothing would show that those were started.
