@@ -54,7 +54,7 @@ impl From<StoreError> for Problem {
                 Self::recovering(pause, detail)
             }
             _ => {
-                let cure = "A change may have taken effect: retry with the same token.";
+                let cure = "Try again. If the request has a token, send the same one, because it may have taken effect.";
                 Self::new(Code::UNAVAILABLE, format!("The store is unavailable: {error}. {cure}"))
             }
         }

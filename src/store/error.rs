@@ -26,6 +26,18 @@ pub enum StoreError {
     Overloaded,
 }
 
+impl StoreError {
+    /// The cause, and the next step where the cause does not give one.
+    pub fn with_next_step(&self) -> String {
+        match self {
+            Self::Outage(Outage::Silent(_) | Outage::Failed { .. } | Outage::NoMajority(_)) => {
+                format!("{self}. Check that Redis is running, and that this server can reach it")
+            }
+            _ => self.to_string(),
+        }
+    }
+}
+
 /// What may pass by itself. A lone text is a Redis node's address.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Outage {

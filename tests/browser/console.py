@@ -1,6 +1,6 @@
 """Uses the console and the API explorer in headless Chromium, as an operator would.
 
-tests/it/browser.rs sets up the three servers, and gives the arguments. If SCREENSHOTS names a
+tests/it/browser.rs sets up the servers, and gives the arguments. If SCREENSHOTS names a
 folder, a picture of each page goes there.
 """
 
@@ -18,7 +18,7 @@ from selenium.common.exceptions import NoSuchElementException, StaleElementRefer
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
-axe, url, unused_url, cut_off_url, key, read_key = sys.argv[1:]
+axe, url, unused_url, cut_off_url, recovering_url, key, read_key = sys.argv[1:]
 HOSTILE = "<img src=x onerror=alert(1)>"
 options = webdriver.ChromeOptions()
 options.binary_location = shutil.which("chromium")
@@ -129,6 +129,14 @@ def with_nothing_or_no_store():
     visit(f"{cut_off_url}/jobs", "down-jobs", "The store is unavailable")
 
 
+def during_a_recovery():
+    visit(recovering_url, "recovery-overview", "needs a person", "leasehold recover --force")
+    visit(f"{recovering_url}/servers", "recovery-servers", "The recovery awaits", "Give up on them")
+    shows("Recovering", within="#health")
+    act("Give up on them")
+    until(lambda: count("[data-action='Give up on them']") == 0)
+
+
 def post(path, **fields):
     with build_opener(ProxyHandler({})).open(
         unused_url + path, json.dumps(fields).encode()
@@ -236,6 +244,7 @@ with webdriver.Chrome(options, service) as browser:
     emulate(1200, "light")
     browser.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": "America/New_York"})
     with_nothing_or_no_store()
+    during_a_recovery()
     hostile_text_stays_text()
     what_failed_last_night()
     jobs_and_locks()

@@ -108,12 +108,19 @@ async fn the_console_and_the_explorer_work_in_chromium_with_no_outside_network()
     let cut_off = Server::on_redis(&lost.url(), "").await;
     lost.process.kill();
 
+    let mut emptied = Redis::start("").await;
+    let [mut recovering, mut missing] = servers(&emptied.url(), "").await;
+    recovering.stop().await;
+    missing.stop().await;
+    emptied.restart().await;
+    recovering.restart().await;
+
     let mut browser = Host::local().command(project_file("target/tools/bin/python"));
     browser.args([
         project_file("tests/browser/console.py"),
         project_file("target/axe/node_modules/axe-core/axe.min.js"),
     ]);
-    browser.args([&server.url, &unused.url, &cut_off.url, &admin.0, &reader.0]);
+    browser.args([&server.url, &unused.url, &cut_off.url, &recovering.url, &admin.0, &reader.0]);
     browser.envs(std::env::var("SCREENSHOTS").map(|folder| ("SCREENSHOTS", folder)));
     let mut browser = Process::start(browser);
     // Each of its steps has a time limit of its own.

@@ -18,7 +18,7 @@ const look = (run) => `rect.mark.${toneOf(run.outcome)}${["missed", "skipped"].i
 export function strip(runs) {
   const mark = (run, at) => {
     const height = TROUBLE.includes(run.outcome) ? 16 : 10;
-    return svg(look(run), { x: 91 - 10 * at, y: 17 - height, width: 7, height, rx: 2 }, tip(run));
+    return svg(look(run), { x: 1 + 10 * (runs.length - 1 - at), y: 17 - height, width: 7, height, rx: 2 }, tip(run));
   };
   return runs.length > 0 && svg("svg.strip", { viewBox: "0 0 100 18", role: "img", "aria-label": summary(runs) }, runs.map(mark));
 }

@@ -59,7 +59,7 @@ pub async fn watch_forever(
                 Ok(pause) if !pause.left.is_zero() => (told, None),
                 Ok(_) => (State::Working, None),
                 Err(_) if worked_at.elapsed() < DOWN_AFTER => continue,
-                Err(why) => (State::Down, Some(why.to_string())),
+                Err(why) => (State::Down, Some(why.with_next_step())),
             };
             if state != State::Down {
                 worked_at = Instant::now();

@@ -33,14 +33,12 @@ pub async fn healthz() -> &'static str {
     ),
 )]
 pub async fn readyz(State(app): Shared) -> Answer<Readiness> {
-    let not_ready = |why| {
-        Problem::new(Code::UNAVAILABLE, format!("Not ready: {why}. Use another server, or wait."))
-    };
+    let not_ready = |why| Problem::new(Code::UNAVAILABLE, format!("Not ready: {why}."));
     if app.waiting.is_stopping() {
         return Err(not_ready("this server is stopping".into()).because(Reason::STOPPING));
     }
-    app.store.introduced().await.map_err(|error| not_ready(error.to_string()))?;
-    let health = app.store.health().await.map_err(|error| not_ready(error.to_string()))?;
+    app.store.introduced().await.map_err(|error| not_ready(error.with_next_step()))?;
+    let health = app.store.health().await.map_err(|error| not_ready(error.with_next_step()))?;
     let (recovering_ms, awaited) =
         (health.pause.left.as_millis() as u64, health.pause.missing.len() as u64);
     let notifier = app.notifier.iter().flat_map(|notifier| notifier.warnings());

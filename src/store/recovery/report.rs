@@ -209,7 +209,7 @@ impl Recovery {
             self.report_progress();
             let full = self.no_room_for_lasting().or(self.no_room_for_short());
             if let Some(why) = full.as_ref().filter(|_| !was_full) {
-                tracing::warn!("{why}. Whatever would add to them is refused");
+                tracing::warn!("{why}. Until then, whatever would need room is refused");
             }
             was_full = full.is_some();
         }

@@ -369,11 +369,11 @@ impl World {
         };
         is_safe.then_some(())?;
         self.servers[slot].pending = None;
-        // A server may stand in though a folder that has yet to merge saw it dropped. That folder
-        // is too old to know that it is in sync again, so its joining counts from this report.
+        // A server may confirm in a pause though a folder that has yet to merge saw it dropped. That
+        // folder is too old to know that it is in sync again, so its joining counts from this report.
         let was_dropped = |(process, joined): &(Process, Dot)| {
             let mut copies = self.servers.iter().map(|server| &server.folder.copy);
-            self.pause.as_ref().is_some_and(|pause| pause.stand_ins.contains(process))
+            self.pause.is_some()
                 && !self.wrongly_dropped.contains(process)
                 && copies.any(|copy| {
                     copy.seen.has_seen(*joined) && copy.members().all(|it| it.0 != *process)

@@ -14,7 +14,7 @@ export async function load({ isAdmin }) {
     Covers: (pause) => (pause.prefix ? h("span.lead", coverOf(pause)) : nameLink(pause.name)),
     State: (pause) => (isToCome(pause) ? badge("planned") : badge("frozen")),
     From: (pause) => when(pause.starts_at ?? pause.paused_at),
-    Until: (pause) => (pause.expires_at ? when(pause.expires_at) : "it is lifted"),
+    Until: (pause) => (pause.expires_at ? when(pause.expires_at) : "lifted by hand"),
     "Set by": items.some((pause) => pause.key) && ((pause) => text(pause.key)),
     Reason: (pause) => text(pause.note),
     Action: isAdmin && lift,

@@ -57,7 +57,8 @@ function lastDay(all, undone) {
 }
 
 export async function load({ health }) {
-  if ((await health).down) return verdict(await health, []);
+  // During an outage or a recovery, the server can list nothing.
+  if ((await health).down || (await health).recovering_ms > 0) return verdict(await health, []);
   const since = new Date(Date.now() - DAY).toISOString();
   const inState = async (state) => [state, await list("jobs", { state }, 50)];
   const [overdue, failed, pauses] = [await inState("overdue"), await inState("failed"), await list("pauses", {}, 50)];

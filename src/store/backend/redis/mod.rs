@@ -212,7 +212,7 @@ impl Redis {
 
     /// Logs changes only, so that an outage is a few lines.
     fn report(&self, troubles: Vec<StoreError>) {
-        let now: Vec<_> = troubles.iter().map(StoreError::to_string).collect();
+        let now: Vec<_> = troubles.iter().map(StoreError::with_next_step).collect();
         let before = std::mem::replace(&mut *self.warnings.lock().unwrap(), now.clone());
         for line in now.iter().filter(|line| !before.contains(line)) {
             tracing::warn!("{line}");
