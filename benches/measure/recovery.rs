@@ -60,7 +60,7 @@ pub async fn run() {
     })
     .await;
     let [full] = alternate(measure).await;
-    assert!(!others[0].log().contains("the recovery awaits"), "{}", others[0].log());
+    assert!(!others[0].log().contains("The recovery awaits"), "{}", others[0].log());
     let redis = redis.into_inner();
     for keys in ["*:l:tenant-*", "*:d:job-*"] {
         let count: usize =

@@ -123,7 +123,7 @@ public final class FixedLease {
       return true;
     }
     try {
-      claim.release();
+      claim.release("done");
       return true;
     } catch (Lost lost) {
       return false;
