@@ -166,10 +166,11 @@ fn a_seed_replays_exactly() {
 }
 
 /// In the first two, Redis's clock steps back as it is wiped. In the third, a server is suspended
-/// while a short lease of its own is released elsewhere.
+/// while a short lease of its own is released elsewhere. In the fourth, a replica that has lost its
+/// log to an eviction takes over, and lacks a release.
 #[test]
 fn seeds_that_once_broke_a_promise_hold() {
-    for seed in [102_029, 108_039, 111_006] {
+    for seed in [102_029, 108_039, 111_006, 2_741] {
         assert_eq!(checks::broken(&simulate(seed, EVERYTHING)), [], "seed {seed}");
     }
 }

@@ -142,6 +142,10 @@ function Merge.take(lock, change, entry)
   if change.ends <= lock.now then
     return Merged.Beaten
   end
+  if lock.follows_eviction and not entry then
+    -- A replica may have the thing without its entry, and there only an ending could remove it.
+    change.shadows = true
+  end
   bucket.muted = change.key
   local outcome = change.ended and Merge.remove(lock, change, math.huge) or add(lock, change)
   bucket.muted = nil

@@ -4,10 +4,11 @@ local Members = require('lib/members')
 local Merge = require('lib/merge')
 
 return function(lock, args)
-  local turn = Members.load(lock.bucket).turn
-  if not (turn and turn.term == args.term) then
+  local members = Members.load(lock.bucket)
+  if not (members.turn and members.turn.term == args.term) then
     return Status.Paused
   end
+  lock.follows_eviction = members.recovery and members.recovery.cause == Cause.Evicted
   local outcomes, changes = {}, {}
   for i, packed in ipairs(args.gone) do
     outcomes[i] = Merge.drop(lock, Merge.read(lock, packed))
