@@ -2,7 +2,7 @@
 //! and run long after their sender gave up on them.
 
 use std::sync::{
-    Arc, Mutex, OnceLock,
+    Arc, Mutex, OnceLock, Weak,
     atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
 };
 
@@ -57,7 +57,8 @@ pub struct Network {
     troubles: Arc<Troubles>,
     routes: Routes,
     link: Mutex<Option<Arc<Link>>>,
-    messages: OnceLock<MessageSink>,
+    /// The sink owns the store, which owns this, so a strong reference would leak each seed's world.
+    messages: OnceLock<Weak<dyn Fn(Message) + Send + Sync>>,
 }
 
 fn failed(why: &str) -> StoreError {
@@ -99,7 +100,8 @@ impl Network {
         let troubles = Arc::clone(&self.troubles);
         tokio::spawn(async move {
             wait(0..2).await;
-            if !troubles.blocks_redis() && !troubles.dead.load(SeqCst) {
+            let is_heard = !troubles.blocks_redis() && !troubles.dead.load(SeqCst);
+            if let Some(deliver) = deliver.upgrade().filter(|_| is_heard) {
                 deliver(message);
             }
         });
@@ -122,8 +124,11 @@ impl Network {
 
 impl Backend for Network {
     fn run(&self, messages: MessageSink) -> BoxFuture<'_, ()> {
-        self.messages.get_or_init(|| messages);
-        Box::pin(self.ask_sentinels_forever())
+        self.messages.get_or_init(|| Arc::downgrade(&messages));
+        Box::pin(async move {
+            let _messages = messages;
+            self.ask_sentinels_forever().await
+        })
     }
 
     fn next_primary(&self, bucket: usize) -> BoxFuture<'_, Result<NodeId>> {
