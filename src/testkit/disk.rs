@@ -61,7 +61,11 @@ impl MemoryDisk {
             is_clean: true,
             short_for: 0,
         };
-        Copy::open(Arc::clone(self) as _, server).unwrap()
+        // A real start blocks until its own write is synced, and this one cannot wait.
+        let stalling = self.stalling.swap(0, SeqCst);
+        let opened = Copy::open(Arc::clone(self) as _, server).unwrap();
+        self.stalling.store(stalling, SeqCst);
+        opened
     }
 
     /// What a server would find of a bucket's vector, if it started on this disk now.

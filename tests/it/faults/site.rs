@@ -27,18 +27,21 @@ impl Site {
         for host in [host(), host(), host()] {
             servers.push(Server::launch(host.clone(), host.command(BINARY), &flags).await);
         }
-        let site = Self { store, servers };
+        let mut site = Self { store, servers };
         site.settle().await;
         site
     }
 
-    pub async fn settle(&self) {
+    pub async fn settle(&mut self) {
         self.store.settle().await;
         for server in &self.servers {
             ready(server).await;
         }
         // Otherwise the next fault could take the only disk that is in sync.
         self.servers[0].sees_in_sync(self.servers.len()).await;
+        for node in self.store.nodes().iter().filter(|node| node.is_primary()) {
+            node.has_in_sync_everywhere(self.servers.len()).await;
+        }
     }
 
     /// Replaces a server by one with an empty disk, and returns when that is ready.

@@ -124,7 +124,7 @@ async fn a_wrong_address_gets_a_hint() {
         ("GET", "/v1/locks?limit=1001", 400, "`limit` must be"),
         ("GET", "/v1/locks?cursor=zz", 400, "`cursor` must be"),
         ("GET", &long, 400, "256 bytes"),
-        ("GET", "/locks", 404, "/v1/locks"),
+        ("POST", "/locks/job/acquire", 404, "/v1/locks"),
         ("PUT", "/healthz", 405, "Use GET"),
     ];
     for (method, path, wanted, hint) in mistakes {

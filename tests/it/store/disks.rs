@@ -121,6 +121,7 @@ async fn frozen_servers_are_dropped_once_with_a_warning_and_catch_up_later() {
     assert_eq!(last.metric("leasehold_store_warnings").await, 0.0);
 
     [&first, &second].iter().for_each(|server| server.process.signal(SIGCONT));
+    redis.has_in_sync_everywhere(3).await;
     last.sees_in_sync(3).await;
     last.destroy();
     redis.tell("FLUSHALL");

@@ -257,13 +257,16 @@ async fn a_server_that_keeps_crashing_has_one_name_and_a_dead_one_is_struck_off(
 async fn the_work_of_a_heartbeat_does_not_grow_with_the_servers() {
     let redis = Redis::start("").await;
     let _fleet: [_; 6] = servers(&redis.url(), "").await;
-    pause(1_500).await;
     let counts = || ["mget", "set", "get"].map(|command| redis.calls(command));
-    let before = counts();
-    eventually("each has sent a few", async || counts()[0] > before[0] + 6 * 128 * 4).await;
-    let [heartbeats, writes, reads] = [0, 1, 2].map(|at| counts()[at] - before[at]);
-    // The list is not read, and one heartbeat a second writes more than its own entry.
-    assert!(reads == 0 && writes < heartbeats, "{heartbeats} {writes} {reads}");
+    let is_cheap = async || {
+        let before = counts();
+        eventually("each has sent a few", async || counts()[0] > before[0] + 6 * 128 * 4).await;
+        let [heartbeats, writes, reads] = [0, 1, 2].map(|at| counts()[at] - before[at]);
+        // The list is not read, and one heartbeat a second writes more than its own entry.
+        reads == 0 && writes < heartbeats
+    };
+    // Servers read the list for as long as any is joining a bucket.
+    eventually("heartbeats are cheap", is_cheap).await;
 }
 
 #[tokio::test]

@@ -124,6 +124,14 @@ impl Redis {
             .unwrap_or_default()
     }
 
+    /// Servers report the first bucket, which the others follow.
+    pub async fn has_in_sync_everywhere(&self, count: usize) {
+        let is_full =
+            |key: &String| self.ask::<usize>(&format!("STRLEN {key}")) >= 118 + 13 * count;
+        let is_so = async || self.ask::<Vec<String>>("KEYS *:{*}").iter().all(is_full);
+        super::eventually("every bucket's record lists them", is_so).await;
+    }
+
     pub fn is_primary(&self) -> bool {
         self.info("role") == "master"
     }

@@ -5,7 +5,7 @@ use std::{
     io,
     os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::RwLock,
 };
 
 use futures_util::future::BoxFuture;
@@ -58,14 +58,17 @@ impl From<io::Error> for FolderError {
 
 pub struct Folder {
     path: PathBuf,
-    /// None after an error, from which redb recovers only by being opened again.
-    database: Mutex<Option<Arc<Database>>>,
+    /// None after an error, from which redb recovers only by being opened again. Each job holds
+    /// the lock for reading, because the file cannot be opened while one still uses it.
+    database: RwLock<Option<Database>>,
     lock: File,
 }
 
 fn io_error(error: impl Into<redb::Error>) -> io::Error {
     match error.into() {
         redb::Error::Io(error) => error,
+        // Another job met the first error, and reports it if it was worse than this.
+        redb::Error::PreviousIo => io::ErrorKind::StorageFull.into(),
         other => io::Error::new(io::ErrorKind::InvalidData, other.to_string()),
     }
 }
@@ -82,12 +85,12 @@ impl Folder {
         if lock.metadata()?.permissions().readonly() {
             return Err(io::Error::from(io::ErrorKind::PermissionDenied).into());
         }
-        let folder = Self { path: path.into(), database: Mutex::default(), lock };
+        let folder = Self { path: path.into(), database: RwLock::default(), lock };
         if !folder.file().try_exists()? {
             folder.create()?;
         }
         let database = folder.builder().set_check_integrity_on_open(true).open(folder.file());
-        *folder.database.lock().unwrap() = Some(Arc::new(database.map_err(io_error)?));
+        *folder.database.write().unwrap() = Some(database.map_err(io_error)?);
         Ok(folder)
     }
 
@@ -119,16 +122,16 @@ impl Folder {
     }
 
     fn with<T>(&self, job: impl FnOnce(&Database) -> io::Result<T>) -> io::Result<T> {
-        let database = {
-            let mut database = self.database.lock().unwrap();
-            match &*database {
-                Some(open) => Arc::clone(open),
-                None => Arc::clone(
-                    database.insert(self.builder().open(self.file()).map_err(io_error)?.into()),
-                ),
+        let result = loop {
+            if let Some(database) = &*self.database.read().unwrap() {
+                break job(database);
+            }
+            let mut database = self.database.write().unwrap();
+            if database.is_none() {
+                *database = Some(self.builder().open(self.file()).map_err(io_error)?);
             }
         };
-        job(&database).inspect_err(|_| *self.database.lock().unwrap() = None)
+        result.inspect_err(|_| *self.database.write().unwrap() = None)
     }
 }
 

@@ -126,7 +126,8 @@ class RunOnceTest {
       try (var context = Application.start(Yearly.class)) {
         Yearly jobs = context.getBean(Yearly.class);
         assertThat(List.of(jobs.count(), jobs.count())).containsExactly(7, 0);
-        assertThatThrownBy(((CompletableFuture<?>) jobs.later())::join).hasMessageContaining("oops");
+        assertThatThrownBy(((CompletableFuture<?>) jobs.later())::join)
+            .hasMessageContaining("oops");
         assertThat(((CompletableFuture<?>) jobs.later()).join()).isEqualTo("result");
         assertThat(jobs.later()).isNull();
         // It returns at once, as it must on the scheduler's only thread.
