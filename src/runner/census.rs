@@ -30,6 +30,7 @@ struct Shared {
     began: Option<Moment>,
     members: HashMap<Tag, Vec<Member>>,
     heir: Option<(Tag, u64)>,
+    watchdog: Option<Pid>,
 }
 
 #[derive(Clone)]
@@ -59,6 +60,12 @@ impl Census {
         self.shared.lock().unwrap().heir = birth_of(command).map(|born| (tag, born));
     }
 
+    /// The watchdog looks like an orphan, but is no command's. It is known by its ID, because it
+    /// takes its name only once it runs.
+    pub fn leave_out(&self, watchdog: Pid) {
+        self.shared.lock().unwrap().watchdog = Some(watchdog);
+    }
+
     /// None until a scan that began after `moment` has ended.
     pub fn members_since(&self, moment: Moment, tag: Tag) -> Option<Vec<Member>> {
         let shared = self.shared.lock().unwrap();
@@ -66,6 +73,29 @@ impl Census {
             let _ = self.demand.try_send(());
             return None;
         }
-        Some(shared.members.get(&tag).cloned().unwrap_or_default())
+        let members = shared.members.get(&tag).into_iter().flatten();
+        Some(members.filter(|member| Some(member.id) != shared.watchdog).cloned().collect())
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn a_watchdog_that_has_yet_to_take_its_name_is_no_orphan_of_the_command() {
+        let mut children = [0, 1].map(|_| Command::new("sleep").arg("600").spawn().unwrap());
+        let [command, watchdog] = children.each_ref().map(|it| Pid::from_raw(it.id() as i32));
+        let (census, began) = (Census::start(), Moment::now());
+        census.give_orphans_to(7, command);
+        census.leave_out(watchdog);
+        let members = std::iter::repeat_with(|| census.members_since(began, 7)).flatten().next();
+        for child in &mut children {
+            child.kill().and_then(|()| child.wait()).unwrap();
+        }
+        let found: Vec<_> = members.unwrap().iter().map(|member| member.id).collect();
+        assert!(found.contains(&command) && !found.contains(&watchdog), "{found:?}");
     }
 }

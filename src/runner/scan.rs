@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use procfs::process::{LimitValue, Process, Stat, all_processes};
 use rlimit::Resource;
 
-use super::{Marks, WATCHDOG_NAME, census::Member, mark::Tag};
+use super::{Marks, census::Member, mark::Tag};
 
 /// Orphans come to this process, so that none stays a zombie where there is no init.
 pub fn adopt_orphans() -> nix::Result<()> {
@@ -60,7 +60,7 @@ impl Scanner {
                 let mut tags = own_tags(pid);
                 let parent = births.get(&ppid).and_then(|born| self.known.get(&(ppid, *born)));
                 tags.extend(parent.into_iter().flatten());
-                let is_nobodys = tags.is_empty() && ppid == own_id && comm != WATCHDOG_NAME;
+                let is_nobodys = tags.is_empty() && ppid == own_id;
                 tags.extend(heir.filter(|heir| is_nobodys && starttime >= heir.1).map(|it| it.0));
                 tags.sort_unstable();
                 tags.dedup();

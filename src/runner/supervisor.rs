@@ -34,7 +34,8 @@ impl Supervisor {
     pub fn start(role: Role) -> io::Result<Self> {
         scan::adopt_orphans()?;
         let (reaper, census) = (Reaper::start()?, Census::start());
-        Ok(Self { role, census, watchdog: Watchdog::new(reaper.clone()).into(), reaper })
+        let watchdog = Watchdog::new(reaper.clone(), census.clone()).into();
+        Ok(Self { role, reaper, census, watchdog })
     }
 
     /// In a process group of its own, and with no watchdog.

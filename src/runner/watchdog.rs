@@ -78,6 +78,7 @@ impl Order {
 /// The supervisor's side. The process is started when it is first needed.
 pub struct Watchdog {
     reaper: Reaper,
+    census: Census,
     process: Option<(Child, PipeWriter)>,
     orders: HashMap<Tag, Order>,
 }
@@ -88,8 +89,8 @@ fn own_program() -> io::Result<PathBuf> {
 }
 
 impl Watchdog {
-    pub fn new(reaper: Reaper) -> Self {
-        Self { reaper, process: None, orders: HashMap::new() }
+    pub fn new(reaper: Reaper, census: Census) -> Self {
+        Self { reaper, census, process: None, orders: HashMap::new() }
     }
 
     /// One that has died or reads no more is replaced.
@@ -110,7 +111,8 @@ impl Watchdog {
         let mut command = Command::new(own_program()?);
         command.arg0(WATCHDOG_NAME).process_group(0);
         command.stdin(orders).stdout(Stdio::null()).stderr(Stdio::null());
-        let (_, pipe) = self.process.insert((self.reaper.spawn(&mut command)?, pipe));
+        let (child, pipe) = self.process.insert((self.reaper.spawn(&mut command)?, pipe));
+        self.census.leave_out(child.id);
         self.orders.values().try_for_each(|order| order.write_to(pipe))
     }
 
