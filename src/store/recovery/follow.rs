@@ -48,6 +48,11 @@ impl Recovery {
 
     fn apply(&self, copy: &Copy, bucket: usize, state: &mut Bucket, changes: &[Change]) {
         for change in changes {
+            // So every server in sync, and not only the one that reported it, notices if Redis goes
+            // back to before this grant.
+            if change.dot().epoch == state.epoch() {
+                state.saw(change.fence());
+            }
             self.counting(state, |state| state.journal.supersede(change));
             copy.apply(bucket, change);
         }
