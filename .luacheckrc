@@ -8,4 +8,5 @@ read_globals = {
   'Begun', 'Logged', 'Merged', 'Stage', 'Timed', 'Turn',
   'Event', 'Gated', 'Holding', 'Printed', 'Renewed', 'Reviewed', 'Revoked', 'Triggered',
 }
+files['src/store/lua/main.lua'] = { globals = { 'KEYS' } }
 files['src/store/lua/loader.lua'] = { globals = { 'require' } }

@@ -209,10 +209,10 @@ impl Store {
         let (outcome, note, output) = (*outcome, note.as_ref(), output.as_deref());
         let may_mark = outcome == Some(Outcome::Done);
         let bucket = self.layout().bucket_of(name);
-        let wanted = match outcome {
-            _ if may_mark => Keys::All,
-            None if self.recovery.has_short_lease(bucket, name) => Keys::Shortcut,
-            _ => Keys::Plain,
+        let wanted = match may_mark {
+            _ if self.recovery.has_short_lease(bucket, name) => Keys::Shortcut,
+            true => Keys::All,
+            false => Keys::Plain,
         };
         let keys = self.keys_for(name, wanted);
         let release =

@@ -68,6 +68,11 @@ pub trait Connection: Send + Sync {
         0
     }
 
+    /// Whether this is a Cluster's node, on which one call may serve several slots.
+    fn spans_slots(&self) -> bool {
+        false
+    }
+
     /// Fails if this primary is unfit to make new grants.
     fn may_grant(&self) -> Result<()> {
         Ok(())

@@ -70,10 +70,18 @@ struct Pending {
     request: Request,
     terms: Terms,
     widened: bool,
+    /// It must go in a call that declares its keys, so that Redis says where its slot is.
+    stays_in_slot: bool,
     caller: oneshot::Sender<Result<Answer>>,
 }
 
 impl Pending {
+    /// A bucket is made in a call of its own, so that a proxy which routes a script by its first
+    /// key can never make it on the wrong shard.
+    fn may_join_other_buckets(&self) -> bool {
+        self.request.stamp.epoch.is_some() && !self.stays_in_slot
+    }
+
     fn answer(self, answer: Result<Answer>) {
         let _ = self.caller.send(answer);
     }
@@ -131,7 +139,10 @@ impl Batcher {
             Err(_) => self.backend.next_primary(request.bucket).await?,
         };
         let (caller, answer) = oneshot::channel();
-        self.enqueue(node, Pending { request, terms, widened: false, caller });
+        self.enqueue(
+            node,
+            Pending { request, terms, widened: false, stays_in_slot: false, caller },
+        );
         answer.await.unwrap_or(Err(Outage::Stopping.into()))
     }
 

@@ -27,8 +27,8 @@ pub struct Worker<'a> {
     node: NodeId,
     inbox: mpsc::UnboundedReceiver<Pending>,
     queue: Queue,
-    /// The node is a Cluster's, or a proxy that shards, so a call must stay in one slot.
-    sharded: bool,
+    /// The node has refused keys of several slots, as a proxy that shards does.
+    refuses_cross_slot: bool,
     send_source: bool,
     /// Replicas are not answering, so each `WAIT` blocks the connection for its whole time.
     replicas_lag: bool,
@@ -50,7 +50,7 @@ impl<'a> Worker<'a> {
             node,
             inbox,
             queue,
-            sharded: false,
+            refuses_cross_slot: false,
             send_source: false,
             replicas_lag: false,
             most_ordinary: MAX_BATCH,
@@ -107,7 +107,7 @@ impl<'a> Worker<'a> {
     fn take_flight(&mut self, connection: &dyn Connection) -> Option<(Flight, Vec<Call>)> {
         let (may_grant, witnesses) = (connection.may_grant(), connection.witnesses());
         let mut groups: Vec<Vec<Pending>> = Vec::new();
-        let mut replicas = witnesses;
+        let (mut replicas, is_cluster) = (witnesses, connection.spans_slots());
         self.queue
             .shed()
             .into_iter()
@@ -119,7 +119,10 @@ impl<'a> Worker<'a> {
                 pending.answer(Err(unfit.clone()));
             } else {
                 replicas = replicas.max(pending.terms.replicas);
-                match groups.iter_mut().find(|group| self.may_share(&group[0], &pending)) {
+                match groups
+                    .iter_mut()
+                    .find(|group| self.may_share(&group[0], &pending, is_cluster))
+                {
                     Some(group) => group.push(pending),
                     None => groups.push(vec![pending]),
                 }
@@ -141,21 +144,29 @@ impl<'a> Worker<'a> {
             notifies: sender.notifies,
             confirm: replicas > 0,
         };
-        let call = |group: &Vec<Pending>| {
+        let call = |group: &mut Vec<Pending>| {
+            let first = group[0].request.bucket;
+            let spans_slots = is_cluster && group.iter().any(|it| it.request.bucket != first);
+            // While a slot moves, Redis refuses a call as a whole only for the keys that it declares.
+            if (is_cluster || self.refuses_cross_slot) && !spans_slots {
+                let undeclared =
+                    group.iter_mut().filter(|it| matches!(it.request.keys, Keys::Record));
+                undeclared.for_each(|pending| pending.request.keys = Keys::Bucket);
+            }
             header.nonce = fastrand::u64(1..1 << 48);
             let requests = group.iter().map(|pending| &pending.request);
-            Call::new(layout, &header, sender.monotonic.now(), requests)
+            Call { spans_slots, ..Call::new(layout, &header, sender.monotonic.now(), requests) }
         };
-        let mut calls: Vec<_> = groups.iter().map(call).collect();
+        let mut calls: Vec<_> = groups.iter_mut().map(call).collect();
         calls.first_mut()?.with_source = std::mem::take(&mut self.send_source);
         Some((Flight { calls: groups, replicas, witnesses }, calls))
     }
 
-    /// A bucket is made in a call of its own, so that a proxy which routes a script by its first
-    /// key can never make it on the wrong shard.
-    fn may_share(&self, Pending { request: a, .. }: &Pending, b: &Pending) -> bool {
-        a.bucket == b.request.bucket
-            || !self.sharded && a.stamp.epoch.is_some() && b.request.stamp.epoch.is_some()
+    /// Whether a request may join the call that `first` begins.
+    fn may_share(&self, first: &Pending, other: &Pending, is_cluster: bool) -> bool {
+        let is_mixed = first.may_join_other_buckets() && !self.refuses_cross_slot;
+        is_mixed && other.may_join_other_buckets()
+            || first.request.bucket == other.request.bucket && !(is_mixed && is_cluster)
     }
 
     fn complete(&mut self, flight: Flight, replies: Result<Replies>) {
@@ -192,7 +203,7 @@ impl<'a> Worker<'a> {
                 return requests;
             }
             Refused::CrossSlot => {
-                self.sharded = true;
+                self.refuses_cross_slot = true;
                 if requests.iter().any(|other| other.request.bucket != requests[0].request.bucket) {
                     return requests;
                 }
@@ -242,6 +253,10 @@ impl<'a> Worker<'a> {
                 return Some(pending);
             }
             (Some(Status::AllKeys), _) => Err(Outage::Unreadable.into()),
+            (Some(Status::Elsewhere), _) => {
+                pending.stays_in_slot = true;
+                return Some(pending);
+            }
             (Some(Status::Deferred), _) => {
                 self.most_ordinary = (self.most_ordinary - 1).max(4);
                 return Some(pending);

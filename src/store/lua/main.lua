@@ -34,9 +34,34 @@ local function on_lock(path, bucket, name, args)
   return reply or Status.Again
 end
 
+-- Redis checks undeclared keys only as they are used, so an operation could fail half way while its
+-- slot moves. Such a slot refuses a missing key, so reading one that never exists finds out first.
+local function is_here(bucket_key)
+  local found = redis.pcall('MGET', bucket_key, bucket_key .. '?')
+  return found[1]
+end
+
+-- Adds the names of all a bucket's keys to KEYS, and returns where they start.
+local function name_keys(batch, bucket_key)
+  batch.suffixes = batch.suffixes or Keys.SUFFIXES
+  local at = #KEYS + 1
+  KEYS[at] = bucket_key
+  for i, suffix in ipairs(batch.suffixes) do
+    KEYS[at + i] = bucket_key .. suffix
+  end
+  return at
+end
+
 -- An operation with no epoch checks the bucket for itself. One with no name is on the whole bucket.
 -- It gives a reply, or else a result that is packed already.
 local function run(batch, path, number, at, key_count, epoch, fence, offset, latest, name, args)
+  if batch.spans_slots and not is_here(KEYS[at]) then
+    return Status.Elsewhere
+  end
+  batch.local_key = KEYS[at]
+  if path == 'ops/heartbeat' and key_count == 1 then
+    at, key_count = name_keys(batch, KEYS[at]), Keys.OF_BUCKET
+  end
   local result = Rule.TakeShortcuts
     and Rule.ExpireByTheEarlier
     and Rule.StartByTheLater
@@ -76,7 +101,14 @@ local function field(info, name, pattern)
   return last and string.match(info, pattern, last + 1)
 end
 
-local batch = cmsgpack.unpack(ARGV[1])
+-- A call that spans a Cluster's slots declares no keys. They come first among its arguments, and
+-- their number comes last.
+local header_at, spans_slots = 1, #KEYS == 0
+if spans_slots then
+  KEYS, header_at = ARGV, table.remove(ARGV) + 1
+end
+local batch = cmsgpack.unpack(ARGV[header_at])
+batch.spans_slots = spans_slots
 local time = redis.call('TIME')
 batch.wall, batch.work = time[1] * 1000 + math.floor(time[2] / 1000), 0
 -- A due time has passed only if this server's clock agrees, so one wrong clock raises no alert.
@@ -96,25 +128,25 @@ end
 
 local results = {}
 batch.segments = {}
-for i = 2, #ARGV do
+for i = header_at + 1, #ARGV do
   local ran, reply, result = true, Status.Deferred, nil
   batch.changes, batch.changed_bucket = '', false
   if batch.work < MAX_WORK then
     ran, reply, result = pcall(run, batch, cmsgpack.unpack(ARGV[i]))
   end
   if ran then
-    results[i - 1] = result or cmsgpack.pack(batch.changes, reply)
+    results[i - header_at] = result or cmsgpack.pack(batch.changes, reply)
   else
     -- Whatever it has logged keeps its position.
     pcall(Bucket.save, batch.bucket)
     local why = type(reply) == 'table' and reply.err or reply
-    results[i - 1] = cmsgpack.pack(batch.changes, Status.Failed, why)
+    results[i - header_at] = cmsgpack.pack(batch.changes, Status.Failed, why)
   end
 end
 if batch.segments[1] then
   Wake.publish(string.char(Hint.Logged) .. table.concat(batch.segments))
 end
-if batch.confirm then
-  Bucket.touch(KEYS[1])
+if batch.confirm and batch.local_key then
+  Bucket.touch(batch.local_key)
 end
 return results

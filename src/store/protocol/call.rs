@@ -70,6 +70,8 @@ pub struct Call {
     pub may_grant: bool,
     /// Redis has not cached the script.
     pub with_source: bool,
+    /// Its keys lie in several slots of a Cluster's node, so it sends them as arguments.
+    pub spans_slots: bool,
     pub keys: Words,
     pub args: Words,
 }
@@ -104,7 +106,7 @@ impl Call {
             });
             may_grant |= request.urgency == Urgency::Grant;
         }
-        Self { may_grant, with_source: false, keys, args }
+        Self { may_grant, with_source: false, spans_slots: false, keys, args }
     }
 }
 
@@ -148,6 +150,8 @@ words! {
         Unchecked,
         /// It needs more keys than it declared. Nothing has changed.
         AllKeys,
+        /// Its slot may not be wholly on this node, so it must declare its keys. Nothing has changed.
+        Elsewhere,
         /// The call has done enough work. Nothing has changed.
         Deferred,
         /// It has cleared away some expired entries, and more are left.

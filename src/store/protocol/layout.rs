@@ -88,6 +88,8 @@ impl FromStr for KeyPrefix {
 /// The keys that an operation declares. Redis pays for each, so the usual ones declare few.
 #[derive(Debug, Clone)]
 pub enum Keys {
+    /// The bucket's record. The script makes the names of the bucket's other keys from that one.
+    Record,
     Bucket,
     /// Enough for `lib/plain.lua` alone.
     Shortcut(Name),
@@ -105,7 +107,7 @@ impl Keys {
         match self {
             Self::Shortcut(name) | Self::Plain(name) | Self::All(name) => Some(name),
             Self::Exactly(name, _) => name.as_ref(),
-            Self::Bucket | Self::Records(_) => None,
+            Self::Record | Self::Bucket | Self::Records(_) => None,
         }
     }
 }
@@ -151,6 +153,7 @@ impl Layout {
     /// Each key is the concatenation of its parts.
     pub fn for_each_key(&self, bucket: usize, keys: &Keys, mut visit: impl FnMut([&str; 4])) {
         let (count, records): (_, &[Name]) = match keys {
+            Keys::Record => (1, &[]),
             Keys::Bucket => (OF_BUCKET, &[]),
             Keys::Shortcut(_) => (SHORTCUT, &[]),
             Keys::Plain(_) => (PLAIN, &[]),

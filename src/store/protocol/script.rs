@@ -3,8 +3,8 @@
 use std::{collections::HashMap, sync::LazyLock};
 
 use super::{
-    Hint, Kind, Module, Reach, Rule, Status, jobs, layout, locks, maintenance, migration, pauses,
-    recovery, timing,
+    Call, Hint, Kind, Module, Reach, Rule, Status, jobs, layout, locks, maintenance, migration,
+    pauses, recovery, timing,
 };
 use crate::domain::{
     Event, MAX_HOLDERS, MAX_HOSTS, MAX_PAUSED_PREFIXES, MAX_TRIGGERS, Name, TRIGGER,
@@ -47,6 +47,10 @@ impl Constants {
         all.add("Keys", layout::KEYS.iter().enumerate().map(|(at, (name, _))| (*name, at)));
         all.add("Keys", [("ALL", layout::KEYS.len()), ("OF_BUCKET", layout::OF_BUCKET)]);
         all.add("Keys", [("PLAIN", layout::PLAIN)]);
+        let others = layout::KEYS[1..layout::OF_BUCKET].iter();
+        let suffixes: Vec<_> =
+            others.map(|(_, end)| format!("'{}{end}'", layout::FORMAT)).collect();
+        all.add("Keys", [("SUFFIXES", format!("{{ {} }}", suffixes.join(", ")))]);
         all.add("Timing", timing::ALL.iter().copied());
         all.add("Limit", [("HOLDERS", MAX_HOLDERS), ("SERVERS", recovery::MAX_SERVERS as _)]);
         all.add("Limit", [("HOSTS", MAX_HOSTS), ("TRIGGERS", MAX_TRIGGERS)]);
@@ -113,7 +117,7 @@ pub fn program(switched_off: Option<Rule>) -> String {
     let constants = Constants::new(switched_off);
     let of_any: Vec<_> =
         modules().filter_map(|module| module.arguments).flatten().copied().collect();
-    let mut program = String::from("local require\nlocal function load(path)\n");
+    let mut program = String::from("local KEYS, require = KEYS\nlocal function load(path)\n");
     for Module { path, lua, arguments } in modules() {
         let lua = constants.write_into(lua, arguments.unwrap_or(&of_any));
         program += &format!("if path == '{path}' then\n{lua}end\n");
@@ -131,14 +135,16 @@ pub struct Script {
 impl Script {
     /// A full Redis refuses a script that may grant, and runs any other, so that holders can
     /// still renew and release.
-    pub fn that(may_grant: bool) -> &'static Self {
-        static SCRIPTS: LazyLock<[Script; 2]> = LazyLock::new(|| {
+    pub fn of(call: &Call) -> &'static Self {
+        static SCRIPTS: LazyLock<[Script; 4]> = LazyLock::new(|| {
             let program = program(None);
-            ["allow-oom", ""].map(|flags| {
+            let flags =
+                ["allow-oom", "", "allow-oom,allow-cross-slot-keys", "allow-cross-slot-keys"];
+            flags.map(|flags| {
                 let source = format!("#!lua flags={flags}\n{program}");
                 Script { sha: redis::Script::new(&source).get_hash().into(), source }
             })
         });
-        &SCRIPTS[usize::from(may_grant)]
+        &SCRIPTS[usize::from(call.may_grant) + 2 * usize::from(call.spans_slots)]
     }
 }

@@ -109,7 +109,7 @@ impl Recovery {
                 Sent::ReadClock { sets_back: op.sets_back },
             ),
             Call::Heartbeat(op) => {
-                (Request::new(bucket, Keys::Bucket, stamp, &op), Sent::Heartbeat)
+                (Request::new(bucket, Keys::Record, stamp, &op), Sent::Heartbeat)
             }
             Call::CheckIn(op, replicas) => {
                 (Request::new(bucket, Keys::Bucket, stamp, &op), Sent::CheckIn { replicas })

@@ -49,3 +49,43 @@ async fn a_lease_follows_a_slot_move_and_a_failover() {
     server.release(&lease).await.ok();
     assert!(number(&waiter.await.unwrap().ok()["fence"]) > number(&lease["fence"]));
 }
+
+/// Takes many locks in one request, so that they reach Redis together. Gives each result.
+async fn take_together(server: &Server, names: &[String]) -> Vec<Value> {
+    let requests = names.iter().map(|name| json!({"name": name, "acquire": {}}));
+    let batch = json!({"requests": requests.collect::<Value>()});
+    serde_json::from_value(server.call("/v1/batch", batch).await.ok()["results"].take()).unwrap()
+}
+
+#[tokio::test]
+async fn one_call_serves_a_whole_shard_and_a_moving_slot_fails_alone() {
+    let cluster = Cluster::start(0).await;
+    let server = Server::on_redis(&cluster.url(), "").await;
+    let names: Vec<_> = (0..100).map(|n| format!("job-{n}")).collect();
+    let calls = || cluster.nodes.iter().map(|node| node.calls("evalsha")).sum::<u64>();
+    let mut leases = Vec::new();
+    for name in &names {
+        leases.push(server.take(name, json!({})).await);
+    }
+    let before = calls();
+    assert!(take_together(&server, &names).await.iter().all(|it| it["problem"]["code"] == "held"));
+    // With one slot in a call, these would take about 70, and each second's heartbeats 128.
+    assert!(calls() - before < 60, "{}", calls() - before);
+
+    let homes: Vec<_> = names.iter().map(|name| cluster.home_of(name).unwrap()).collect();
+    let (from, slot) = homes[0];
+    let (source, target) = (&cluster.nodes[from], &cluster.nodes[(from + 1) % 3]);
+    let target: String = target.ask("CLUSTER MYID");
+    source.tell(&format!("CLUSTER SETSLOT {slot} MIGRATING {target}"));
+    // Every key that the first steps of this release touch is still on the source.
+    let release = |it: &Value| json!({"name": it["name"], "release": {"token": it["token"]}});
+    let batch = json!({"requests": leases.iter().map(release).collect::<Value>()});
+    let batch = server.call("/v1/batch", batch).await.ok();
+    for (at, home) in homes.iter().enumerate() {
+        let result = &batch["results"][at];
+        assert_eq!(result["problem"]["code"] == "unavailable", *home == homes[0], "{result}");
+        assert_eq!(result["released"].is_object(), *home != homes[0], "{result}");
+    }
+    source.tell(&format!("CLUSTER SETSLOT {slot} STABLE"));
+    eventually("the lease is whole", async || server.renew(&leases[0]).await.status == 200).await;
+}

@@ -90,15 +90,18 @@ impl Link {
     }
 }
 
-fn command(Call { may_grant, with_source, keys, args }: &Call) -> Cmd {
-    let script = Script::that(*may_grant);
+fn command(call @ Call { with_source, spans_slots, keys, args, .. }: &Call) -> Cmd {
+    let script = Script::of(call);
     let (name, script) =
         if *with_source { ("EVAL", &script.source) } else { ("EVALSHA", &script.sha) };
     let mut command =
-        Cmd::with_capacity(3 + keys.len() + args.len(), 64 + keys.size() + args.size());
-    command.arg(name).arg(script).arg(keys.len());
+        Cmd::with_capacity(4 + keys.len() + args.len(), 64 + keys.size() + args.size());
+    command.arg(name).arg(script).arg(if *spans_slots { 0 } else { keys.len() });
     for word in keys.iter().chain(args.iter()) {
         command.arg(word);
+    }
+    if *spans_slots {
+        command.arg(keys.len());
     }
     command
 }
@@ -132,6 +135,11 @@ impl Connection for Link {
     fn witnesses(&self) -> usize {
         let is_blind = self.facts.lock().unwrap().needs_a_witness;
         self.demands.witnesses.load(Relaxed).max(is_blind.into())
+    }
+
+    /// A hosted service that only speaks like a Cluster hides `INFO` from scripts.
+    fn spans_slots(&self) -> bool {
+        self.demands.cluster && !self.facts.lock().unwrap().needs_a_witness
     }
 
     fn may_grant(&self) -> Result<()> {

@@ -42,7 +42,7 @@ local function strike_off(bucket, args)
   end
 end
 
--- Returns a survey if it was the caller's turn.
+-- Returns a survey if it was the caller's turn, and there is maintenance to do.
 function Heartbeat.beat(bucket, args)
   local key = Bucket.key(bucket, Keys.HEARTBEATS)
   redis.call('ZADD', key, 'GT', Number.text(bucket.start), bucket.batch.id)
@@ -52,7 +52,8 @@ function Heartbeat.beat(bucket, args)
     count_replicas(bucket)
     if not bucket.paused then
       strike_off(bucket, args)
-      return Survey.take(bucket)
+      local survey = Survey.take(bucket)
+      return (survey.has_ended or survey.has_old_entries or survey.stale_jobs[1]) and survey or nil
     end
   end
 end
