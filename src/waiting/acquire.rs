@@ -1,6 +1,9 @@
 //! The wait loop. The head of the line acquires for itself: nothing is granted on its behalf.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use tokio::{sync::Mutex, time::Instant};
 
@@ -15,6 +18,15 @@ const WHILE_UNHEARD: Duration = Duration::from_millis(250);
 
 type Verdict = Result<Grant, Refusal>;
 
+/// What the requests for the locks of one pool share.
+#[derive(Default)]
+pub struct Pool {
+    /// Only one of them has a try under way. It is fair, so the first tries go in the order given.
+    turns: Mutex<()>,
+    /// One has won, and its caller will take the token out of the other lines.
+    pub leaves_the_lines: AtomicBool,
+}
+
 impl Service {
     /// Safe to drop at any point: see [`Cleanup`].
     pub async fn acquire(
@@ -25,25 +37,24 @@ impl Service {
         self.acquire_in_turn(request, received, None).await
     }
 
-    /// Requests that share `turns` never have two tries under way.
     pub(super) async fn acquire_in_turn(
         self: &Arc<Self>,
         request: &Acquire,
         received: Instant,
-        turns: Option<&Mutex<()>>,
+        pool: Option<&Pool>,
     ) -> Result<Verdict, ServiceError> {
         let number = fastrand::u64(1..1 << 53);
         let armed = request.wait_ms > 0 || !request.caller_knows_token;
-        let mut cleanup = Cleanup { service: self, request, number, stay_ms: 0, armed };
+        let mut cleanup = Cleanup { service: self, request, number, stay_ms: 0, armed, pool };
         let stay_ms = request.keep_place_ms;
         let last = Attempt { request: number, received, stay_ms, waits: false, joined: false };
 
         let mut has_run = false;
         let answer = match (request.wait_ms > 0).then(|| self.slot()) {
-            Some(Ok(_slot)) => Box::pin(self.wait(request, last, turns, &mut has_run)).await,
+            Some(Ok(_slot)) => Box::pin(self.wait(request, last, pool, &mut has_run)).await,
             // With no room to wait, a lock that is free is still granted.
             no_wait => match (
-                in_turn(turns, || self.store.acquire(&request.claim, last)).await.map(verdict),
+                in_turn(pool, || self.store.acquire(&request.claim, last)).await.map(verdict),
                 no_wait,
             ) {
                 (Ok(Err(Refusal::Held { .. } | Refusal::Recovering(_))), Some(Err(no_room))) => {
@@ -66,14 +77,14 @@ impl Service {
         &self,
         request: &Acquire,
         mut last: Attempt,
-        turns: Option<&Mutex<()>>,
+        pool: Option<&Pool>,
         has_run: &mut bool,
     ) -> Result<Verdict, ServiceError> {
         let claim = &request.claim;
         let deadline = last.received + Duration::from_millis(request.wait_ms);
         let attempt = |attempt| {
             let acquire = move || self.store.acquire(claim, attempt);
-            in_turn(turns, move || self.through_turnstile(&claim.name, acquire))
+            in_turn(pool, move || self.through_turnstile(&claim.name, acquire))
         };
         let finished = claim.once().map(|once| Topic::Finished(once.id.clone()));
         let topics = [Topic::Turn(claim.token.id())].into_iter().chain(finished).collect();
@@ -104,12 +115,9 @@ impl Service {
     }
 }
 
-async fn in_turn<Call: Future>(
-    turns: Option<&Mutex<()>>,
-    call: impl FnOnce() -> Call,
-) -> Call::Output {
-    let _turn = match turns {
-        Some(turns) => Some(turns.lock().await),
+async fn in_turn<Call: Future>(pool: Option<&Pool>, call: impl FnOnce() -> Call) -> Call::Output {
+    let _turn = match pool {
+        Some(pool) => Some(pool.turns.lock().await),
         None => None,
     };
     call().await

@@ -3,15 +3,15 @@
 //! Two tries with one token may win different locks. So each looks at the other names after its
 //! grant and before it reports, and steps back if the token holds one of those too.
 
-use std::{sync::Arc, time::Duration};
-
-use futures_util::{StreamExt, future::try_join_all, stream::FuturesUnordered};
-use tokio::{
-    sync::Mutex,
-    time::{Instant, sleep, sleep_until},
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
 };
 
-use super::{Result, Service, taken::Taken};
+use futures_util::{StreamExt, future::try_join_all, stream::FuturesUnordered};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::{Result, Service, acquire::Pool, taken::Taken};
 use crate::domain::{Acquire, Grant, Name, Refusal};
 
 /// Nothing tells a waiter that a name has been resumed.
@@ -30,8 +30,9 @@ impl Service {
         request: &Acquire,
         received: Instant,
     ) -> Result<Any> {
-        for back_off_ms in BACK_OFFS_MS {
-            let held = self.held_among(names.iter(), request, false).await?;
+        for (round, back_off_ms) in BACK_OFFS_MS.into_iter().enumerate() {
+            // Few requests are retries, so the first round does not look for an earlier grant.
+            let held = self.held_among(names.iter().filter(|_| round > 0), request, false).await?;
             if held.len() < 2 {
                 let among = if held.is_empty() { names } else { &held };
                 let (name, grant) = match self.first_free(among, request, received).await? {
@@ -78,14 +79,13 @@ impl Service {
         request: &Acquire,
         received: Instant,
     ) -> Result<Any> {
-        // It is fair, so the first tries go in the order given.
-        let turns = Mutex::new(());
+        let pool = Pool::default();
         let ask = async |at: usize, from: Option<Instant>| {
             if let Some(from) = from {
                 sleep_until(from).await;
             }
             let request = Taken::first_request(request, &names[at]);
-            (at, self.acquire_in_turn(&request, received, Some(&turns)).await)
+            (at, self.acquire_in_turn(&request, received, Some(&pool)).await)
         };
         let deadline = received + Duration::from_millis(request.wait_ms);
         let mut asking: FuturesUnordered<_> = (0..names.len()).map(|at| ask(at, None)).collect();
@@ -93,7 +93,10 @@ impl Service {
         let is_paused = |it: &Option<Refusal>| matches!(it, Some(Refusal::JobPaused(_)));
         while let Some((at, answer)) = asking.next().await {
             refusals[at] = match answer? {
-                Ok(grant) => return Ok(Ok((names[at].clone(), grant))),
+                Ok(grant) => {
+                    pool.leaves_the_lines.store(request.caller_knows_token, Relaxed);
+                    return Ok(Ok((names[at].clone(), grant)));
+                }
                 Err(last @ (Refusal::Lost | Refusal::SharedToken)) => {
                     return Ok(Err((names[at].clone(), last)));
                 }

@@ -1,6 +1,9 @@
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
-use super::Service;
+use super::{Service, acquire::Pool};
 use crate::domain::Acquire;
 
 const TRIES: usize = 3;
@@ -17,11 +20,12 @@ pub struct Cleanup<'a> {
     /// How long the place stays.
     pub stay_ms: u64,
     pub armed: bool,
+    pub pool: Option<&'a Pool>,
 }
 
 impl Drop for Cleanup<'_> {
     fn drop(&mut self) {
-        if !self.armed {
+        if !self.armed || self.pool.is_some_and(|pool| pool.leaves_the_lines.load(Relaxed)) {
             return;
         }
         let (service, claim) = (Arc::clone(self.service), &self.request.claim);
