@@ -78,66 +78,44 @@ func (c *claim) extend(ttlMs int64, since time.Time) {
 	c.due, c.deadline = since.Add(c.ttl/4), since.Add(c.ttl-between(0, c.ttl/10, time.Second))
 }
 
-// post leaves out the fields that have zero values.
-func (c *claim) post(action string, body fields, timeout time.Duration) (reply granted, err error) {
-	path := lockPath(c.names[0])
-	if body["token"] = c.token; len(c.names) > 1 {
-		if path, body["names"] = "/v1/multi", c.names; len(c.options.Or) > 0 && action == "acquire" {
-			path = "/v1/any"
-		}
-	}
-	for name, value := range body {
-		if length, ok := value.(time.Duration); ok {
-			value, body[name] = length != 0, (length + time.Millisecond - 1).Milliseconds()
-		}
-		if value == "" || value == 0 || value == false {
-			delete(body, name)
-		}
-	}
-	err = c.client.send(context.Background(), c.names[0], path+"/"+action, body, timeout, &reply)
-	return reply, err
-}
-
 // ask lets its request go on when ctx ends, so that withdraw learns when that has ended too.
-func (c *claim) ask(ctx context.Context, elapsed time.Duration) (granted, error) {
-	o, left := c.options, c.options.Wait-elapsed
-	wait := between(0, left, poll)
-	body := fields{
-		"ttl_ms": o.TTL, "wait_ms": wait, "owner": c.client.owner, "note": o.Note, "limit": o.Limit,
-		"once": o.Once, "remember_ms": o.Remember, "attempts": o.Attempts, "retry_delay_ms": o.RetryDelay,
-		"min_hold_ms": o.MinHold,
+func (c *claim) ask(ctx context.Context, elapsed, longest time.Duration) (granted, error) {
+	o, left := &c.options, c.options.Wait-elapsed
+	wait := between(0, left, longest)
+	body := terms{
+		TTLMs: milliseconds(o.TTL), WaitMs: milliseconds(wait), Owner: c.client.owner, Note: o.Note, Limit: o.Limit,
+		MinHoldMs: milliseconds(o.MinHold), Once: o.Once, RememberMs: milliseconds(o.Remember),
+		Attempts: o.Attempts, RetryDelayMs: milliseconds(o.RetryDelay),
 	}
 	if o.Shared {
-		body["mode"] = "shared"
+		body.Mode = "shared"
 	}
 	if o.Due > 0 {
-		body["due_ms"] = between(time.Millisecond, o.Due-elapsed, o.Due)
+		body.DueMs = milliseconds(between(time.Millisecond, o.Due-elapsed, o.Due))
 	}
-	if left > poll {
-		body["keep_place_ms"] = 5000
+	if left > longest {
+		body.KeepPlaceMs = 5000
 	}
-	var reply granted
-	var err error
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		reply, err = c.post("acquire", body, wait+replyTimeout)
-	}()
+	r := c.start("acquire", body, wait+replyTimeout)
 	select {
 	case <-ctx.Done():
-		c.poll, c.mayHold = ended, true
+		c.poll, c.mayHold = r.ended, true
 		return granted{}, ctx.Err()
-	case <-ended:
-		c.mayHold = c.mayHold || err == nil || left > poll || errors.Is(err, ErrUnavailable)
-		return reply, err
+	case <-r.ended:
+		c.mayHold = c.mayHold || r.err == nil || left > longest || errors.Is(r.err, ErrUnavailable)
+		return r.reply, r.err
 	}
 }
 
 func (c *claim) acquire(ctx context.Context) (granted, error) {
-	began := time.Now()
-	for failures, persistUntil := 0, began; ctx.Err() == nil; {
+	began, longest := time.Now(), poll
+	// Most locks are free, so beside other requests the first try does not wait, and joins a batch.
+	if c.client.batcher.isBusy() {
+		longest = 0
+	}
+	for failures, persistUntil := 0, began; ctx.Err() == nil; longest = poll {
 		sent := time.Now()
-		reply, err := c.ask(ctx, sent.Sub(began))
+		reply, err := c.ask(ctx, sent.Sub(began), longest)
 		if err == nil {
 			c.extend(reply.TTLMs, sent.Add(time.Duration(reply.WaitedMs)*time.Millisecond))
 			if c.left() > c.ttl/3 {
@@ -145,7 +123,7 @@ func (c *claim) acquire(ctx context.Context) (granted, error) {
 			}
 			err = fmt.Errorf("%w: the reply took most of the lease", ErrUnavailable)
 		}
-		if errors.Is(err, ErrHeld) && c.options.Wait-sent.Sub(began) > poll {
+		if errors.Is(err, ErrHeld) && c.options.Wait-sent.Sub(began) > longest {
 			failures = 0
 			continue
 		}
@@ -166,9 +144,9 @@ func (c *claim) release() error {
 		until = time.Now().Add(between(0, c.left(), persistence))
 	}
 	for failures := 1; ; failures++ {
-		body := fields{"outcome": "done"}
-		c.change(func() { body["note"] = c.note })
-		reply, err := c.post("release", body, replyTimeout)
+		body := terms{Outcome: "done"}
+		c.change(func() { body.Note = c.note })
+		reply, err := c.start("release", body, replyTimeout).await()
 		if len(reply.Lost) > 0 {
 			err = c.loss()
 		}
@@ -195,7 +173,7 @@ func (c *claim) withdraw(why error) {
 	})
 	giveUp := func() {
 		for tried := 0; c.mayHold && tried < len(c.client.urls); tried++ {
-			_, err := c.post("release", fields{"outcome": "failed", "note": note}, time.Second)
+			_, err := c.start("release", terms{Outcome: "failed", Note: note}, time.Second).await()
 			if !errors.Is(err, ErrUnavailable) {
 				return
 			}

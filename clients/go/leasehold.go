@@ -81,6 +81,7 @@ type Client struct {
 	keyFile, owner string
 	key            atomic.Value
 	renewer        renewer
+	batcher        batcher
 	http           *http.Client
 	current        atomic.Int32
 }
@@ -104,7 +105,7 @@ func first(choices ...string) string {
 func New(settings ...Settings) (*Client, error) {
 	given := append(settings, Settings{})[0]
 	host, _ := os.Hostname()
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 50 * time.Second, MaxIdleConnsPerHost: 8}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 50 * time.Second, MaxIdleConnsPerHost: 100}
 	// Over HTTP/2, one connection that dies in silence would take every request with it.
 	transport.TLSNextProto = map[string]func(string, *tls.Conn) http.RoundTripper{}
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
@@ -112,6 +113,7 @@ func New(settings ...Settings) (*Client, error) {
 		owner: first(given.Owner, fmt.Sprint(host, ":", os.Getpid())),
 		http:  &http.Client{Transport: transport, CheckRedirect: stay},
 	}
+	c.batcher.client = c
 	c.renewer = renewer{client: c, claims: map[*claim]bool{}, busy: map[lane]bool{}}
 	if c.key.Store(first(given.APIKey, os.Getenv("LEASEHOLD_API_KEY"))); c.currentKey() == "" {
 		if c.keyFile = first(os.Getenv("LEASEHOLD_API_KEY_FILE")); c.keyFile != "" && c.currentKey() == "" {

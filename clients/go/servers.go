@@ -27,7 +27,7 @@ type fields map[string]any
 func lockPath(name string) string { return "/v1/locks/" + url.PathEscape(name) }
 
 // send makes one try, about this lock. If it goes unanswered, the next goes to the next server.
-func (c *Client) send(ctx context.Context, name, path string, body fields, timeout time.Duration, reply any) error {
+func (c *Client) send(ctx context.Context, name, path string, body any, timeout time.Duration, reply any) error {
 	at := c.current.Load()
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -41,14 +41,19 @@ func (c *Client) send(ctx context.Context, name, path string, body fields, timeo
 		err = fmt.Errorf("%w: %s: %v", ErrUnavailable, name, err)
 	}
 	if errors.Is(err, ErrUnavailable) {
-		// The idle connections may be silent too, or lead to an address that the name has left.
-		c.http.CloseIdleConnections()
-		c.current.Store((at + 1) % int32(len(c.urls)))
+		c.moveOn(at)
 	}
 	return err
 }
 
-func (c *Client) exchange(ctx context.Context, url string, body fields, reply any) error {
+// moveOn sends later requests to the server after this one.
+func (c *Client) moveOn(from int32) {
+	// The idle connections may be silent too, or lead to an address that the name has left.
+	c.http.CloseIdleConnections()
+	c.current.Store((from + 1) % int32(len(c.urls)))
+}
+
+func (c *Client) exchange(ctx context.Context, url string, body any, reply any) error {
 	method, content := http.MethodGet, new(bytes.Buffer)
 	if body != nil {
 		method = http.MethodPost

@@ -41,7 +41,7 @@ impl StoreError {
 /// What may pass by itself. A lone text is a Redis node's address.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Outage {
-    #[error("it answered later than for the other leases in this request")]
+    #[error("it answered later than for the other locks in this request")]
     Straggled,
     #[error("Redis at {0} did not answer in time")]
     Silent(String),

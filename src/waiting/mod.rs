@@ -8,8 +8,8 @@ mod cleanup;
 mod ending;
 mod refresh;
 mod registry;
-mod renewals;
 mod several;
+mod side_by_side;
 mod taken;
 mod timer;
 mod watch;
@@ -28,7 +28,7 @@ use tokio::{
 };
 use tokio_util::task::TaskTracker;
 
-pub use self::registry::Registry;
+pub use self::{registry::Registry, side_by_side::side_by_side};
 use crate::{
     domain::Name,
     store::{self, Store, StoreError},

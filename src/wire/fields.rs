@@ -116,6 +116,16 @@ impl<'a> Fields<'a> {
         self.text(name)?.ok_or_else(|| Problem::invalid(name, "is required"))
     }
 
+    /// A JSON object. JSON's `null` counts as absent.
+    pub fn object(&self, name: &str) -> Result<Option<Self>> {
+        let not_an_object = || Problem::invalid(name, "must be a JSON object");
+        match self.raw(name) {
+            None => Ok(None),
+            Some(Raw::Json(json)) => serde_json::from_str(json).map_err(|_| not_an_object()),
+            Some(Raw::Form(_)) => Err(not_an_object()),
+        }
+    }
+
     /// A JSON array of 1 to `most` objects. An error names the one that caused it.
     pub fn objects<T>(
         &self,

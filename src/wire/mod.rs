@@ -1,5 +1,6 @@
 //! What crosses HTTP, for the server and the client alike.
 
+mod batch;
 mod bodies;
 mod fields;
 mod hosts;
@@ -14,6 +15,7 @@ mod runs;
 mod several;
 
 pub use self::{
+    batch::*,
     bodies::*,
     fields::Fields,
     hosts::*,

@@ -4,6 +4,7 @@ import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CyclicBarrier;
 import java.util.concurrent.Executors;
 import java.util.concurrent.ForkJoinPool;
 import java.util.concurrent.ForkJoinTask;
@@ -101,11 +102,32 @@ public final class Adapter {
     }
   }
 
+  private static void crowd(Options options, String[] names) throws Exception {
+    var together = new CyclicBarrier(names.length);
+    List<FutureTask<String>> refusals = IntStream.range(0, names.length).mapToObj(
+        at -> new FutureTask<>(() -> {
+          together.await();
+          try (Lease lease = LOCKS.lock(options, names[at])) {
+            return "";
+          } catch (LeaseholdException error) {
+            String kind = error.getClass().getSimpleName();
+            return " " + at + " " + kind.replace("LeaseholdException", "other");
+          }
+        })).toList();
+    refusals.forEach(refusal -> new Thread(refusal).start());
+    var line = new StringBuilder("refused");
+    for (var refusal : refusals) {
+      line.append(refusal.get());
+    }
+    System.out.println(line);
+  }
+
   /** False for an action that is not one of these. */
   private static boolean actAlone(String action, String[] names, Options options, long ttl)
       throws Exception {
     switch (action) {
       case "parallel" -> parallel(options, names[0]);
+      case "crowd" -> crowd(options, names);
       case "outlast" -> {
         var work = new CompletableFuture<>();
         CompletableFuture<?> covered;

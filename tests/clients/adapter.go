@@ -89,6 +89,22 @@ func many(locks *leasehold.Client, left int, options leasehold.Options) error {
 	})
 }
 
+func crowd(locks *leasehold.Client, names []string, options leasehold.Options) {
+	var next atomic.Int32
+	failures := make([]error, len(names))
+	times(len(names), func() {
+		at := next.Add(1) - 1
+		failures[at] = locks.Lock(context.Background(), names[at], leasehold.Options{TTL: options.TTL}, nothing)
+	})
+	fmt.Print("refused")
+	for at, err := range failures {
+		if err != nil {
+			fmt.Print(" ", at, " ", strings.Replace(describe(err)[6:], "own", "other", 1))
+		}
+	}
+	fmt.Println()
+}
+
 func describe(err error) string {
 	kinds := map[error]string{
 		nil: "ok", context.Canceled: "cancelled", leasehold.ErrHeld: "error Held", leasehold.ErrLost: "error Lost",
@@ -152,6 +168,9 @@ func act(locks *leasehold.Client, action string, names []string, options leaseho
 				return err
 			}
 		}
+		return nil
+	case "crowd":
+		crowd(locks, names, options)
 		return nil
 	case "many":
 		count, _ := strconv.Atoi(names[0])

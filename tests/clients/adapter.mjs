@@ -85,6 +85,10 @@ const actions = {
   async cycles() {
     for (let n = 0; n < 100; n++) await locks.lock(names, () => {}, options);
   },
+  async crowd() {
+    const refusal = (at) => locks.lock(names[at], () => "", options).catch((error) => ` ${at} ${error.name.replace("LeaseholdError", "other")}`);
+    console.log(`refused${(await times(names.length, refusal)).join("")}`);
+  },
   many(n = 0) {
     return locks.lock(`many-${n}`, (lease) => (n + 1 < Number(list) ? actions.many(n + 1) : work(lease)), options);
   },

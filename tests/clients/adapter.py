@@ -120,6 +120,20 @@ def cycles():
             pass
 
 
+def crowd():
+    def refusal(at):
+        try:
+            together.wait()
+            with locks.lock(names[at], **terms):
+                return ""
+        except LeaseholdError as error:
+            return f" {at} {type(error).__name__.replace('LeaseholdError', 'other')}"
+
+    together = threading.Barrier(len(names))
+    with ThreadPoolExecutor(len(names)) as pool:
+        print("refused" + "".join(pool.map(refusal, range(len(names)))))
+
+
 def many():
     with ExitStack() as stack:
         count = int(names[0])

@@ -113,6 +113,17 @@ async def cycles():
             pass
 
 
+async def crowd():
+    async def refusal(at):
+        try:
+            async with locks.lock(names[at], **terms):
+                return ""
+        except LeaseholdError as error:
+            return f" {at} {type(error).__name__.replace('LeaseholdError', 'other')}"
+
+    print("refused" + "".join(await asyncio.gather(*map(refusal, range(len(names))))))
+
+
 async def many():
     async with AsyncExitStack() as stack:
         wanted = (locks.lock(f"many-{n}", **terms) for n in range(int(names[0])))

@@ -178,7 +178,7 @@ class Taking(Block):
         if is_endless and not (request.is_any or request.is_shared):
             request.wait = 0
         owner = self._client._owner or f"{socket.gethostname()}:{os.getpid()}"
-        self._claim = Claim(engine.servers, request, owner)
+        self._claim = Claim(engine.batcher, request, owner)
         return submit(engine.begin(self._claim))
 
     def _give_up(self, why: BaseException) -> Future[None]:

@@ -5,11 +5,12 @@ import math
 import secrets
 import threading
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext
 
 from ._background import now
+from ._batcher import Batcher
 from ._errors import Held, LeaseholdError, Lost, Unavailable
-from ._servers import PERSISTENCE, POLL, REPLY_TIMEOUT, Json, Servers, lock_path
+from ._servers import PERSISTENCE, POLL, REPLY_TIMEOUT, Json, lock_path
 from ._terms import Request, as_note, ms, seconds
 
 
@@ -40,7 +41,7 @@ class Loss(threading.Event):
 
 
 class Claim:
-    def __init__(self, servers: Servers, request: Request, owner: str) -> None:
+    def __init__(self, batcher: Batcher, request: Request, owner: str) -> None:
         self.request = request
         #: Once it is granted, those that it holds.
         self.names = request.names
@@ -52,7 +53,7 @@ class Claim:
         self.ttl = self.due = 0.0
         self.failures = 0
         self.is_renewing = self.is_note_changed = False
-        self._servers, self._owner = servers, owner
+        self._batcher, self._servers, self._owner = batcher, batcher.servers, owner
         self._poll: asyncio.Task[None] | None = None
         #: A try may have left a lease or a place.
         self._may_hold = self._is_withdrawn = False
@@ -65,8 +66,18 @@ class Claim:
         self.due = since + self.ttl / 4
         self.lost.deadline = since + self.ttl - min(self.ttl / 10, 1)
 
+    def _may_batch(self) -> bool:
+        return len(self.names) == 1 and self._batcher.is_open()
+
+    def _turn(self) -> AbstractAsyncContextManager[None]:
+        """For a quick request. A batch takes one turn for all of its requests."""
+        return nullcontext() if self._may_batch() else self._servers.turn()
+
     async def _post(self, action: str, fields: Json, timeout: float) -> Json:
         name, fields = self.names[0], {**fields, "token": self.token}
+        # Only an acquire that does not wait, and the release after a success, have this timeout.
+        if timeout == REPLY_TIMEOUT and self._may_batch():
+            return await self._batcher.send(name, action, fields)
         if len(self.names) == 1:
             return await self._servers.send(name, f"{lock_path(name)}/{action}", fields, timeout)
         kind = "any" if self.request.is_any and action == "acquire" else "multi"
@@ -75,7 +86,7 @@ class Claim:
 
     async def _ask(self, began: float, wait: float, is_last: bool) -> None:
         terms = self.request.terms
-        async with nullcontext() if wait else self._servers.turn():
+        async with nullcontext() if wait else self._turn():
             sent = now()
             due = max(began + seconds(terms["due"]) - sent, 0) if "due" in terms else None
             fields = {
@@ -136,7 +147,7 @@ class Claim:
         until, failures = deadline if is_run else min(deadline, now() + PERSISTENCE), 0
         while True:
             try:
-                async with self._servers.turn():
+                async with self._turn():
                     fields = {"outcome": "done", "note": self.note}
                     reply = await self._post("release", fields, REPLY_TIMEOUT)
                 if reply.get("lost"):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from . import _background
 from ._background import submit
+from ._batcher import Batcher
 from ._claim import Claim
 from ._errors import Lost
 from ._renewer import Renewer
@@ -33,6 +34,7 @@ class Engine:
         _background.check_threads()
         self.process = os.getpid()
         self.servers = Servers(settings)
+        self.batcher = Batcher(self.servers)
         self.renewer = Renewer(self.servers)
         #: By name and thread. It only shapes refusals, and lets nobody in.
         self.leases = weakref.WeakValueDictionary[tuple[str, int], "Lease"]()

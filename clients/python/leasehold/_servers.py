@@ -77,7 +77,7 @@ class Servers:
     def __init__(self, settings: Settings) -> None:
         self.count = len(settings.urls)
         self._settings = settings
-        self._current, self._closes = 0, False
+        self.current, self._closes = 0, False
         self._turns = asyncio.Semaphore(_AT_ONCE)
         self._open: tuple[aiohttp.ClientSession, Names] | None = None
 
@@ -110,7 +110,7 @@ class Servers:
                 use_dns_cache=False,
             )
             self._open = aiohttp.ClientSession(connector=connector), names
-        (session, names), at = self._open, self._current
+        (session, _), at = self._open, self.current
         url, given = self._settings.urls[at], (fields or {}).items()
         body = json.dumps({field: value for field, value in given if value is not None})
         closing = {"Connection": "close"} if self._closes else {}
@@ -139,10 +139,15 @@ class Servers:
         except (aiohttp.ClientError, OSError) as failure:
             error = Unavailable(f"{name}: {url}: {str(failure) or 'no reply in time'}", name=name)
         if isinstance(error, Unavailable):
-            # Its name may have moved, so no connection is used twice until a server has answered.
-            self._current, self._closes = (at + 1) % self.count, True
-            names.doubt()
+            self.move_on(at)
         raise error
+
+    def move_on(self, at: int) -> None:
+        """Sends later requests to the server after this one. Its name may also have moved, so no
+        connection is used twice until a server has answered."""
+        self.current, self._closes = (at + 1) % self.count, True
+        if self._open:
+            self._open[1].doubt()
 
     async def back_off(self, error: Unavailable, failures: int, until: float) -> None:
         """Every server gets a try before a pause, or before giving up."""

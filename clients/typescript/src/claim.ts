@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Batcher } from "./batcher";
 import { Held, Lost, Unavailable } from "./errors";
 import { Deadline } from "./renewer";
 import { lockPath, now, PERSISTENCE_MS, POLL_MS, REPLY_TIMEOUT_MS, type Servers } from "./servers";
@@ -39,6 +40,7 @@ export function asNote(text: string, mostBytes = 256): string {
 
 /** @internal One token's requests, and its deadline. */
 export class Claim {
+  readonly servers: Servers;
   readonly token = crypto.randomUUID();
   readonly fences = new Map<string, number>();
   readonly deadline = new Deadline();
@@ -52,12 +54,12 @@ export class Claim {
 
   /** Once it is granted, `names` are those that it holds. */
   constructor(
-    readonly servers: Servers,
+    private readonly batcher: Batcher,
     public names: string[],
     readonly options: Options,
     private readonly isAny: boolean,
   ) {
-    this.note = options.note;
+    [this.servers, this.note] = [batcher.servers, options.note];
   }
 
   loss(): Lost {
@@ -66,16 +68,17 @@ export class Claim {
 
   async acquire(owner: string, waitMs: number): Promise<void> {
     const [{ signal }, began] = [this.options, now()];
-    for (let failures = 0, persistUntil = 0; ; ) {
+    // Most locks are free, so beside other requests the first try does not wait, and joins a batch.
+    for (let failures = 0, persistUntil = 0, pollMs = this.batcher.isBusy() ? 0 : POLL_MS; ; pollMs = POLL_MS) {
       signal?.throwIfAborted();
       const left = Math.max(began + waitMs - now(), 0);
       try {
-        await this.untilAborted(this.ask(owner, began, Math.min(left, POLL_MS), left <= POLL_MS));
+        await this.untilAborted(this.ask(owner, began, Math.min(left, pollMs), left <= pollMs));
         this.names = this.names.filter((name) => this.fences.has(name));
         return;
       } catch (error) {
         if (failures === 0) persistUntil = Math.max(began + waitMs, now() + PERSISTENCE_MS);
-        if (error instanceof Held && left > POLL_MS) failures = 0;
+        if (error instanceof Held && left > pollMs) failures = 0;
         else await this.servers.backOff(error, ++failures, persistUntil, signal);
       }
     }
@@ -117,6 +120,8 @@ export class Claim {
 
   private post<T>(action: string, fields: object, timeoutMs: number): Promise<T> {
     const { names, token, servers } = this;
+    // Only an acquire that does not wait, and the release after a success, have this timeout.
+    if (names.length === 1 && timeoutMs === REPLY_TIMEOUT_MS) return this.batcher.send(names[0], action, { ...fields, token });
     if (names.length === 1) return servers.send(names[0], `${lockPath(names[0])}/${action}`, { ...fields, token }, timeoutMs);
     const kind = this.isAny && action === "acquire" ? "any" : "multi";
     return servers.send(names[0], `/v1/${kind}/${action}`, { ...fields, names, token }, timeoutMs);

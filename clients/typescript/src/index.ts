@@ -1,4 +1,5 @@
 import { hostname } from "node:os";
+import { Batcher } from "./batcher";
 import { Claim, type Options } from "./claim";
 import { AlreadyDone, Held, type Holder, Paused } from "./errors";
 import { Lease, startedUnder, type Work } from "./lease";
@@ -23,10 +24,13 @@ export interface Status {
 export class Leasehold {
   /** @internal */
   private readonly servers: Servers;
+  /** @internal */
+  private readonly batcher: Batcher;
   private readonly owner: string;
 
   constructor(settings: Settings = {}) {
     this.servers = new Servers(routeOf(settings));
+    this.batcher = new Batcher(this.servers);
     this.owner = settings.owner ?? `${hostname()}:${process.pid}`;
   }
 
@@ -85,7 +89,7 @@ export class Leasehold {
 
   private async hold<T>(names: string[], work: Work<T>, options: Options, isAny: boolean): Promise<T> {
     if (names.length === 0) throw new TypeError("give at least one name");
-    const [claim, isInside] = [new Claim(this.servers, [...new Set(names)], options, isAny), startedUnder(names)];
+    const [claim, isInside] = [new Claim(this.batcher, [...new Set(names)], options, isAny), startedUnder(names)];
     const waitMs = options.waitMs ?? (options.once ? Number.POSITIVE_INFINITY : 0);
     // If the work that holds the lock awaits this call, a wait with no end would never end.
     const mayDeadlock = isInside && !isAny && !options.shared && !options.limit;

@@ -78,7 +78,8 @@ const lookUpAhead: LookupFunction = (host, { all }, answer) => {
   Promise.resolve(addresses.get(host) ?? asked).then((found) => (all ? answer(null, found) : answer(null, found[0].address, found[0].family)), (error) => answer(error, []));
 };
 
-function refusal(name: string, status: number, problem: errors.Problem): errors.LeaseholdError {
+/** @internal */
+export function refusal(name: string, status: number, problem: errors.Problem): errors.LeaseholdError {
   const isOutage = status === 408 || status === 429 || status < 400 || status >= 500 || typeof problem?.code !== "string";
   const [lock, [first, second]] = [problem?.name ?? name, problem?.holders ?? []];
   const why = problem?.detail ?? `the reply (${status}) is not Leasehold's`;
@@ -88,7 +89,7 @@ function refusal(name: string, status: number, problem: errors.Problem): errors.
 
 /** @internal Sends each request to the server that last answered. */
 export class Servers {
-  private current = 0;
+  current = 0;
   private key?: string;
   private readonly plain: http.Agent;
   private readonly secure: http.Agent;
@@ -117,12 +118,15 @@ export class Servers {
       clearTimeout(timer);
       cancel?.removeEventListener("abort", abort);
     }
-    if (error instanceof errors.Unavailable) {
-      this.current = (at + 1) % urls.length;
-      // The idle connections may be silent too, or lead to an address that the name has left.
-      for (const socket of [this.plain, this.secure].flatMap((agent) => Object.values(agent.freeSockets).flat())) socket?.destroy();
-    }
+    if (error instanceof errors.Unavailable) this.moveOn(at);
     throw error;
+  }
+
+  /** Sends later requests to the server after this one. */
+  moveOn(from: number): void {
+    this.current = (from + 1) % this.route.urls.length;
+    // The idle connections may be silent too, or lead to an address that the name has left.
+    for (const socket of [this.plain, this.secure].flatMap((agent) => Object.values(agent.freeSockets).flat())) socket?.destroy();
   }
 
   /** Throws the error unless it is an outage worth another try. Every server gets one before a pause. */

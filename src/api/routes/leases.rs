@@ -4,13 +4,14 @@ use tokio::time::Instant;
 use super::{Answer, LockPath, Shared, admission::within_quota};
 use crate::{
     api::{
-        auth::Role,
-        extract::{Caller, LARGE_BODY, Permitted, Posted, ToAdminister, ToLock},
+        App,
+        auth::{Key, Role},
+        extract::{LARGE_BODY, Permitted, Posted, ToAdminister, ToLock},
     },
-    domain::Acquire,
+    domain::{Acquire, Name, Release, Renewal},
     wire::{
-        AcquireRequest, Code, Lease, LockStatus, Problem, ReleaseRequest, Released,
-        RenewEachRequest, RenewRequest, RenewalResult, Renewals, RevokeRequest,
+        AcquireRequest, Code, Lease, LockStatus, Problem, ReleaseRequest, Released, RenewRequest,
+        RevokeRequest,
     },
 };
 
@@ -32,19 +33,29 @@ pub async fn acquire(State(app): Shared, lock: Permitted<ToLock>, body: Posted) 
     let request =
         AcquireRequest::read(&body.fields()?, max_ttl_ms)?.settle(lock.name, max_ttl_ms)?;
     drop(body);
+    grant(app, &lock.key, request, received).await.map(Json)
+}
+
+/// The key must cover the lock.
+pub(super) async fn grant(
+    app: &App,
+    key: &Key,
+    request: Acquire,
+    received: Instant,
+) -> Result<Lease, Problem> {
     if request.claim.overrides_pause {
-        lock.key.has_role(Role::Admin)?;
-        let (key, subject) = (lock.key.name.as_str(), lock.key.subject.as_deref());
+        key.has_role(Role::Admin)?;
+        let (key, subject) = (key.name.as_str(), key.subject.as_deref());
         tracing::warn!(key, subject, lock = request.claim.name.as_str(), "override pause");
     }
     let acquire = async |request: Acquire| {
         let grant = app.waiting.acquire(&request, received).await??;
         Ok(Lease::new(&request.claim.name, request.claim.token, grant))
     };
-    let lease = within_quota(&lock.key, request, acquire).await?;
+    let lease = within_quota(key, request, acquire).await?;
     app.metrics.wait_seconds.observe(received.elapsed().as_secs_f64());
-    app.log_lease("granted", &lock.key, &lease.name, lease.owner.as_deref(), lease.fence);
-    Ok(Json(lease))
+    app.log_lease("granted", key, &lease.name, lease.owner.as_deref(), lease.fence);
+    Ok(lease)
 }
 
 /// Extend a lease
@@ -60,40 +71,13 @@ pub async fn acquire(State(app): Shared, lock: Permitted<ToLock>, body: Posted) 
 )]
 pub async fn renew(State(app): Shared, lock: Permitted<ToLock>, body: Posted) -> Answer<Lease> {
     let renewal = RenewRequest::read(&body.fields()?, lock.key.max_ttl_ms(app.max_ttl_ms))?;
-    let grant = app.store.renew(&lock.name, &renewal).await.map_err(Problem::for_a_holder)?;
-    Ok(Json(Lease::new(&lock.name, renewal.token, grant.ok_or_else(Problem::lease_lost)?)))
+    extend(app, &lock.name, renewal).await.map(Json)
 }
 
-/// Extend up to 100 unrelated leases
-///
-/// One that is lost, forbidden or out of reach does not affect the rest. The body must be JSON.
-/// Needs the role `lock`.
-#[utoipa::path(
-    post, path = "/v1/renewals", operation_id = "renewEach", tag = "locks",
-    request_body = RenewEachRequest,
-    responses((status = 200, description = "What became of each.", body = Renewals)),
-)]
-pub async fn renew_each(
-    State(app): Shared,
-    Caller(key): Caller,
-    body: Posted<LARGE_BODY>,
-) -> Answer<Renewals> {
-    key.has_role(Role::Lock)?;
-    let mut leases = RenewEachRequest::read(&body.fields()?, key.max_ttl_ms(app.max_ttl_ms))?;
-    let permits: Vec<_> = leases.iter().map(|(name, _)| key.permit(Role::Lock, name)).collect();
-    leases.retain(|(name, _)| key.permit(Role::Lock, name).is_ok());
-    let grants = app.waiting.renew_each(&leases).await;
-    let mut renewed = leases.into_iter().zip(grants);
-    let result = |permit: Result<(), Problem>| {
-        permit?;
-        let ((name, renewal), grant) = renewed.next().expect("each that is permitted has one");
-        let grant = grant.map_err(Problem::for_a_holder)?.ok_or_else(Problem::lease_lost);
-        let grant = grant.inspect_err(|_| app.metrics.count("renew", Code::LEASE_LOST.name))?;
-        Ok(Lease::new(&name, renewal.token, grant))
-    };
-    Ok(Json(Renewals {
-        results: permits.into_iter().map(result).map(RenewalResult::from).collect(),
-    }))
+/// The caller's key must cover the lock.
+pub(super) async fn extend(app: &App, name: &Name, renewal: Renewal) -> Result<Lease, Problem> {
+    let grant = app.store.renew(name, &renewal).await.map_err(Problem::for_a_holder)?;
+    Ok(Lease::new(name, renewal.token, grant.ok_or_else(Problem::lease_lost)?))
 }
 
 /// Give a lease back
@@ -114,17 +98,20 @@ pub async fn release(
     body: Posted<LARGE_BODY>,
 ) -> Answer<Released> {
     let release = ReleaseRequest::read(&body.fields()?)?;
-    let released =
-        app.waiting.release(&lock.name, &release).await.map_err(Problem::for_a_holder)??;
+    end(app, &lock.key, &lock.name, &release).await.map(Json)
+}
+
+/// The key must cover the lock.
+pub(super) async fn end(
+    app: &App,
+    key: &Key,
+    name: &Name,
+    release: &Release,
+) -> Result<Released, Problem> {
+    let released = app.waiting.release(name, release).await.map_err(Problem::for_a_holder)??;
     app.metrics.hold_seconds.observe(released.held_ms as f64 / 1000.0);
-    app.log_lease(
-        "released",
-        &lock.key,
-        lock.name.as_str(),
-        released.owner.as_deref(),
-        released.fence,
-    );
-    Ok(Json(Released::new(&lock.name, released)))
+    app.log_lease("released", key, name.as_str(), released.owner.as_deref(), released.fence);
+    Ok(Released::new(name, released))
 }
 
 /// Take a lock from its holders

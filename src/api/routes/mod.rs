@@ -1,6 +1,7 @@
 //! The routes. One registration gives both a route and its OpenAPI entry.
 
 mod admission;
+mod batches;
 mod hosts;
 mod jobs;
 mod leases;
@@ -59,7 +60,8 @@ fn api() -> Vec<Route> {
         routes!(several::renew_all),
         routes!(several::release_all),
         routes!(several::acquire_any),
-        routes!(leases::renew_each),
+        routes!(batches::renew_each),
+        routes!(batches::run_batch),
         routes!(runs::search_runs),
         routes!(runs::list_runs),
         routes!(jobs::list_jobs),

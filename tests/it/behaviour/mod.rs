@@ -19,6 +19,7 @@ macro_rules! on_every_store {
     )*};
 }
 
+mod batch;
 mod gates;
 mod hosts;
 mod jobs;

@@ -43,7 +43,7 @@ async fn every_route_in_the_document_checks_key_role_and_prefix() {
                 "getLock" | "listLocks" | "getOnce" | "listRuns" | "listJobs" => 0,
                 "acquire" | "renew" | "release" | "acquireAll" | "renewAll" | "releaseAll" => 1,
                 "getJob" | "listPauses" | "getKey" | "searchRuns" => 0,
-                "acquireAny" | "renewEach" | "attendJobs" | "getOutput" => 1,
+                "acquireAny" | "renewEach" | "runBatch" | "attendJobs" | "getOutput" => 1,
                 "triggerJob" | "pausePrefix" | "resumePrefix" | "testNotifications" => 2,
                 "revoke" | "forgetOnce" | "listServers" => 2,
                 "getRecovery" | "forceRecovery" => 2,
@@ -82,6 +82,15 @@ async fn every_route_in_the_document_checks_key_role_and_prefix() {
         [0, 1].map(|at| &renewed["results"][at]["problem"]["code"]),
         ["forbidden", "lease_lost"]
     );
+    let requests = json!({"requests": [
+        {"name": "b", "acquire": {}},
+        {"name": "b", "release": {"token": token()}},
+        {"name": "team:x", "acquire": {"override_pause": true}},
+        {"name": "team:a", "acquire": {}},
+    ]});
+    let batch = server.with_key(&keys[1].0).call("/v1/batch", requests).await.ok();
+    assert_eq!([0, 1, 2].map(|at| &batch["results"][at]["problem"]["code"]), ["forbidden"; 3]);
+    assert_eq!(batch["results"][3]["lease"]["name"], "team:a");
     for open in ["/", "/docs", "/metrics"] {
         assert_eq!(server.get(open).await.status, 200);
     }

@@ -291,6 +291,31 @@ impl Suite {
         holder.go().ends_with("holding, ok").await;
     }
 
+    /// 60 callers ask at once. One's lock is held, one's is paused and one's name is wrong. The
+    /// first batch loses its reply.
+    async fn a_crowd_shares_requests_but_not_fates(&self) {
+        let (proxy, batches) =
+            (self.proxy().await, r#"leasehold_requests_total{operation="runBatch",outcome="ok"}"#);
+        self.server.take("crowd-7", long()).await;
+        self.server.steer("crowd-8", "pause", json!({})).await.ok();
+        let names: Vec<_> =
+            (0..59).map(|n| format!("crowd-{n}")).chain(["x".repeat(300)]).collect();
+        let crowd = format!("crowd {} 600000 0", names.join(","));
+        for cut in [None, Some("/v1/batch")] {
+            proxy.set(|rules| {
+                (rules.latency, rules.cut_reply_to) = (Duration::from_millis(100), cut)
+            });
+            let before = self.server.metric(batches).await;
+            self.start(&proxy.url(), &crowd)
+                .ends_with("refused 7 Held 8 Paused 59 other, ok")
+                .await;
+            assert!(self.server.metric(batches).await > before);
+            for name in names[..59].iter().filter(|name| *name != "crowd-7") {
+                self.is_free(name).await;
+            }
+        }
+    }
+
     async fn a_redis_restart(&mut self) {
         let holder = self.start(&self.server.url, "hold restarted 12000 0").holding().await;
         self.redis.restart().await;
@@ -339,6 +364,7 @@ async fn conforms(project: &'static str, adapter: String) {
         },
     );
     suite.many_leases_on_few_threads_and_connections().await;
+    suite.a_crowd_shares_requests_but_not_fates().await;
     suite.a_redis_restart().await;
 }
 

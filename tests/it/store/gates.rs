@@ -79,7 +79,7 @@ async fn a_prefix_past_the_thousandth_is_refused() {
 }
 
 #[tokio::test]
-async fn a_shard_that_is_silent_holds_up_no_renewal_on_another() {
+async fn a_shard_that_is_silent_holds_up_no_request_on_another() {
     let cluster = Cluster::start(0).await;
     let server = Server::on_redis(&cluster.url(), "").await;
     let mut leases = Vec::new();
@@ -99,4 +99,10 @@ async fn a_shard_that_is_silent_holds_up_no_renewal_on_another() {
             .unwrap()
             .contains("later than for the other"))
     );
+    let release = |it: &Value| json!({"name": it["name"], "release": {"token": it["token"]}});
+    let batch = json!({"requests": leases.iter().map(release).collect::<Value>()});
+    let batch = server.call("/v1/batch", batch).await.ok();
+    for (at, renewal) in results.as_array().unwrap().iter().enumerate() {
+        assert!(renewal["problem"].is_object() || batch["results"][at]["released"].is_object());
+    }
 }

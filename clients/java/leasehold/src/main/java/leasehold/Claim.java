@@ -88,6 +88,10 @@ final class Claim {
     Map<String, Object> fields = new HashMap<>(given);
     fields.put("token", token);
     fields.compute("note", (field, before) -> note);
+    // Only an acquire that does not wait, and a release that is retried, have this timeout.
+    if (names.size() == 1 && timeout == REPLY_TIMEOUT) {
+      return servers.batcher.send(names.get(0), action, fields);
+    }
     String path = Servers.lockPath(names.get(0));
     if (names.size() > 1) {
       fields.put("names", names);
@@ -100,10 +104,12 @@ final class Claim {
     long began = now();
     long until = began + waitMs;
     long persistUntil = until;
-    for (int failures = 0; ; ) {
+    // Most locks are free, so beside other requests the first try does not wait, and joins a batch.
+    long longest = servers.batcher.isBusy() ? 0 : POLL;
+    for (int failures = 0; ; longest = POLL) {
       long sent = now();
-      long wait = Math.min(Math.max(until - sent, 0), POLL);
-      boolean isLast = until - sent <= POLL;
+      long wait = Math.min(Math.max(until - sent, 0), longest);
+      boolean isLast = until - sent <= longest;
       Map<String, Object> fields = new HashMap<>(options.fields);
       fields.putAll(Map.of("wait_ms", wait, "keep_place_ms", isLast ? 0 : 5_000));
       fields.computeIfPresent("due_ms", (field, ms) -> Math.max(began + (long) ms - sent, 0));

@@ -1,5 +1,7 @@
 package leasehold;
 
+import static leasehold.Servers.MOST_BYTES;
+import static leasehold.Servers.MOST_LEASES;
 import static leasehold.Servers.now;
 
 import com.fasterxml.jackson.databind.JsonNode;
@@ -18,9 +20,6 @@ import java.util.concurrent.TimeUnit;
 
 /** Renews all of a client's leases on one thread, a hundred to a request. */
 final class Renewer {
-  private static final int MOST_LEASES = 100;
-  /** A server closes a connection after a request of over 8 KiB. */
-  private static final int MOST_BYTES = 7_000;
   /** Nothing says that a thread has died, so it is looked for this often. */
   private static final long GLANCE = 500;
 

@@ -1,5 +1,6 @@
 package leasehold;
 
+import com.fasterxml.jackson.core.JsonProcessingException;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.node.MissingNode;
@@ -29,6 +30,7 @@ import java.util.concurrent.ScheduledThreadPoolExecutor;
 import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
+import java.util.regex.Pattern;
 import javax.net.ssl.SSLContext;
 import javax.net.ssl.TrustManagerFactory;
 import leasehold.LeaseholdException.Unavailable;
@@ -39,15 +41,20 @@ final class Servers {
   static final long REPLY_TIMEOUT = 5_000;
   /** An outage is retried for this long at least. */
   static final long PERSISTENCE = 3_000;
+  static final int MOST_LEASES = 100;
+  /** A server closes a connection after a request of over 8 KiB. */
+  static final int MOST_BYTES = 7_000;
   private static final long REDIAL_EVERY = 10_000;
   static final JsonNode NOTHING = MissingNode.getInstance();
 
+  private static final Pattern NOT_IN_A_KEY = Pattern.compile("[^ -~]");
   private static final ObjectMapper JSON = new ObjectMapper();
 
   final List<String> urls;
   /** For the release that follows a stage, and whatever its caller has put after that. */
   final Executor endings = Executors.newCachedThreadPool(daemons("leasehold-ending"));
-  private final ScheduledThreadPoolExecutor timers = threads("leasehold-timer", 1);
+  final ScheduledThreadPoolExecutor timers = threads("leasehold-timer", 1);
+  final Batcher batcher = new Batcher(this);
   private final String keyFile;
   private final HttpClient.Builder builder;
   private volatile HttpClient http;
@@ -65,7 +72,7 @@ final class Servers {
     this.keyFile = key.isEmpty() ? keyFile : "";
     if (!this.keyFile.isEmpty() && currentKey().isEmpty()) {
       throw new BadSetting("api-key-file", keyFile + " is not a readable file with a key", null);
-    } else if (!this.key.matches("[ -~]*")) {
+    } else if (NOT_IN_A_KEY.matcher(this.key).find()) {
       throw new BadSetting(key.isEmpty() ? "api-key-file" : "api-key",
           "the key has a line ending or another character that no key has", null);
     }
@@ -117,6 +124,14 @@ final class Servers {
     return URLEncoder.encode(text, StandardCharsets.UTF_8).replace("+", "%20");
   }
 
+  static String toJson(Map<String, ?> fields) {
+    try {
+      return JSON.writeValueAsString(fields);
+    } catch (JsonProcessingException impossible) {
+      throw new IllegalArgumentException(impossible);
+    }
+  }
+
   static long jitter(long most) {
     return most / 2 + ThreadLocalRandom.current().nextLong(most / 2 + 1);
   }
@@ -161,11 +176,11 @@ final class Servers {
     var request = HttpRequest.newBuilder(URI.create(urls.get(at) + path));
     String bearer = currentKey();
     if (!bearer.isEmpty()) {
-      request.header("Authorization", "Bearer " + bearer);
+      request.header("Authorization", "Bearer " + NOT_IN_A_KEY.matcher(bearer).replaceAll("?"));
     }
     if (fields != null) {
       request.header("Content-Type", "application/json")
-          .POST(HttpRequest.BodyPublishers.ofString(JSON.valueToTree(fields).toString()));
+          .POST(HttpRequest.BodyPublishers.ofString(toJson(fields)));
     }
     var outcome = new CompletableFuture<Object>();
     // The reply is taken from the body, because the client's own future completes on the common
@@ -187,8 +202,7 @@ final class Servers {
     outcome.thenAccept(ended -> {
       timer.cancel(false);
       if (ended instanceof Unavailable) {
-        current = (at + 1) % urls.size();
-        redial();
+        moveOn(at);
       }
       if (ended instanceof LeaseholdException error) {
         reply.completeExceptionally(error);
@@ -212,11 +226,16 @@ final class Servers {
     }
   }
 
+  int current() {
+    return current;
+  }
+
   /**
-   * A name may have moved while its old address goes on refusing. Only a new client makes new
-   * connections, and so looks the name up again.
+   * Sends later requests to the server after this one. A name may also have moved while its old
+   * address goes on refusing. Only a new client makes new connections, and so looks it up again.
    */
-  private synchronized void redial() {
+  synchronized void moveOn(int from) {
+    current = (from + 1) % urls.size();
     if (now() - dialled >= REDIAL_EVERY) {
       dialled = now();
       http = builder.build();
