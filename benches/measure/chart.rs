@@ -5,7 +5,7 @@ const LONGEST_BAR: f64 = 420.0;
 const ROW: usize = 26;
 
 /// A title, and a bar for each median. Each panel has its own scale, from zero.
-pub struct Panel<'a>(pub &'a str, pub &'a [(&'a str, &'a Rounds)]);
+pub struct Panel<'a>(pub &'a str, pub Vec<(&'a str, Rounds)>);
 
 pub fn draw(panels: &[Panel]) -> String {
     let (mut shapes, mut y) = (String::new(), 0);
@@ -13,7 +13,7 @@ pub fn draw(panels: &[Panel]) -> String {
         y += ROW + 10;
         shapes += &format!("<text x='16' y='{y}' font-weight='bold'>{title}</text>\n");
         let most = bars.iter().map(|(_, rounds)| rounds.median()).fold(0.0, f64::max);
-        for (label, rounds) in *bars {
+        for (label, rounds) in bars {
             y += ROW;
             let (value, x) = (rounds.median(), LABELS_END + 8);
             let width = (value / most * LONGEST_BAR) as usize;

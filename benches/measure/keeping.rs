@@ -10,6 +10,7 @@ use crate::{
     etcd::Etcd,
     http::Connection,
     load::{alternate, connect, drive, setting},
+    program::{CYCLES, Program},
     releases::other_build,
     stack::{Stack, cpu_micros, resident_bytes},
     support::*,
@@ -26,29 +27,24 @@ pub async fn long_leases() {
     let three: [Server; 3] = server::servers(&group.url(), "").await;
     let old_group = Sentinels::start(2).await;
     let old = join_all((0..3).map(async |_| other_build(&old_group.url()).await)).await;
-    let [one, http, grpc, of_three, of_old, three_http, three_grpc] = alternate(async || {
-        [
-            long_cycles(&alone.server).await,
-            Etcd::start(1).await.over_http(64, own).await.per_second,
-            Etcd::start(1).await.over_grpc(64).await.per_second,
-            long_cycles(&three[0]).await,
-            long_cycles(&old[0]).await,
-            Etcd::start(3).await.over_http(64, own).await.per_second,
-            Etcd::start(3).await.over_grpc(64).await.per_second,
-        ]
-    })
-    .await;
-    row(
-        "Cycles/s of 10-minute leases, three servers, against the last release",
-        &of_three,
-        &of_old,
-    );
-    for (nodes, ours, http, grpc) in
-        [("one", one, http, grpc), ("three", of_three, three_http, three_grpc)]
-    {
-        row(&format!("Cycles/s of 10-minute leases, {nodes} of each, against etcd"), &ours, &http);
-        row("The same, over gRPC", &ours, &grpc);
-    }
+    let go = Program::in_go("leasehold-lasting");
+    let [one, etcd, of_three, of_old, three_etcd, in_go, three_etcd_in_go] =
+        alternate(async || {
+            [
+                long_cycles(&alone.server).await,
+                Etcd::start(1).await.over_http(64, own).await.per_second,
+                long_cycles(&three[0]).await,
+                long_cycles(&old[0]).await,
+                Etcd::start(3).await.over_http(64, own).await.per_second,
+                go.rate(&three[0].address, CYCLES).await,
+                Etcd::start(3).await.in_go().await,
+            ]
+        })
+        .await;
+    row("Cycles/s of 10-minute leases, one server, against etcd over HTTP", &one, &etcd);
+    row("The same, three of each", &of_three, &three_etcd);
+    row("The same in Go", &in_go, &three_etcd_in_go);
+    row("Three servers over HTTP, against the last release", &of_three, &of_old);
 }
 
 async fn seconds_until(is_so: impl AsyncFn() -> bool) -> f64 {
@@ -105,16 +101,23 @@ pub async fn marks() {
 
 pub async fn idle() {
     let (redis, mut servers) = (Redis::start("").await, Vec::new());
-    for count in [3, 30, 100] {
+    let kilobytes = || {
+        ["input", "output"]
+            .map(|way| redis.info(&format!("total_net_{way}_bytes")).parse::<f64>().unwrap() / 1e3)
+    };
+    for count in [1, 3, 30, 100] {
         while servers.len() < count {
             servers.push(Server::on_redis(&redis.url(), "").await);
         }
         pause(3_000).await;
-        let before = cpu_micros(&redis.process);
-        pause(5_000).await;
-        let share = (cpu_micros(&redis.process) - before) / 50_000.0;
+        let (before, bytes_before) = (cpu_micros(&redis.process), kilobytes());
+        pause(10_000).await;
+        let (share, bytes) = ((cpu_micros(&redis.process) - before) / 100_000.0, kilobytes());
+        let [sent, received] =
+            [0, 1].map(|way| (bytes[way] - bytes_before[way]) / 10.0 / count as f64);
         let lease = servers[0].take("probe", json!({})).await;
         servers[count - 1].release(&lease).await.ok();
         println!("{count} idle servers take {share:.1}% of Redis's core");
+        println!("Each sends {sent:.1} kB/s, and receives {received:.1} kB/s");
     }
 }

@@ -13,6 +13,9 @@ mod http;
 mod keeping;
 mod load;
 mod memory;
+mod peers;
+mod pool;
+mod program;
 mod recovery;
 mod releases;
 mod replicated;
@@ -24,11 +27,13 @@ mod stress;
 mod support;
 mod zookeeper;
 
-const PARTS: [&str; 19] = [
+const PARTS: [&str; 21] = [
+    "peers",
     "compare",
     "floor",
     "cluster",
     "gates",
+    "pool",
     "cron",
     "busy",
     "libraries",
@@ -71,6 +76,11 @@ async fn main() {
     };
     for part in parts {
         match *part {
+            "peers" => peers::run().await,
+            "java" => drop(peers::java_cycles().await),
+            "go" => drop(peers::go_cycles().await),
+            "hand-offs" => drop(peers::java_hand_offs().await),
+            "pool" => pool::run().await,
             "compare" => compare::run().await,
             "floor" => releases::on_one_redis().await,
             "cluster" => releases::on_a_cluster().await,

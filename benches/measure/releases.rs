@@ -53,6 +53,9 @@ pub async fn on_a_cluster() {
     let (ours, old) =
         (Server::on_redis(&clusters[0].url(), "").await, other_build(&clusters[1].url()).await);
     let rate = async |server| crate::stack::rate_of(server, 64).await.per_second;
-    let [ours, old] = alternate(async || [rate(&ours).await, rate(&old).await]).await;
-    row("Cycles/s on a Cluster of three shards, against the last release", &ours, &old);
+    let single = Stack::start("").await;
+    let [ours, single, old] =
+        alternate(async || [rate(&ours).await, rate(&single.server).await, rate(&old).await]).await;
+    row("Cycles/s on a Cluster of three shards, against one Redis", &ours, &single);
+    row("The same, against the last release on a Cluster", &ours, &old);
 }

@@ -14,6 +14,7 @@ use crate::{
 
 /// Redis's own default.
 pub const SNAPSHOTS: &str = "save 3600 1 300 100 60 10000";
+pub const EACH_WRITE_SYNCED: &str = "appendonly yes\nappendfsync always";
 
 /// One server, with every default, on one Redis.
 pub struct Stack {

@@ -1,8 +1,8 @@
-//! ZooKeeper with its defaults, through Curator's `InterProcessMutex` in `Curator.java`.
+//! ZooKeeper with its defaults.
 
 use std::{
     fs,
-    io::{PipeWriter, Read, Write},
+    io::{Read, Write},
     net::TcpStream,
     time::Duration,
 };
@@ -10,26 +10,14 @@ use std::{
 use tempfile::TempDir;
 
 use crate::{
-    load::run_length,
+    program::{Program, java},
     support::{process::reserve_port, *},
 };
-
-const JARS: [&str; 6] =
-    ["zookeeper", "curator-recipes", "curator-framework", "curator-client", "guava", "slf4j-nop"];
-const WARM_UP_SECONDS: u64 = 20;
 
 pub struct ZooKeeper {
     /// With their ports, the leader first.
     members: Vec<(Process, u16)>,
-    clients: Process,
-    orders: PipeWriter,
     _data: TempDir,
-}
-
-fn java() -> std::process::Command {
-    let mut java = Host::local().command("java");
-    java.args(["-cp", &JARS.map(|jar| format!("/usr/share/java/{jar}.jar")).join(":")]);
-    java
 }
 
 /// Empty until it serves.
@@ -71,46 +59,21 @@ impl ZooKeeper {
         })
         .await;
         members.sort_by_key(|(_, port)| mode(*port) == "follower");
-        let ((stdin, orders), mut curator) = (std::io::pipe().unwrap(), java());
-        curator.arg(project_file("benches/Curator.java"));
-        let this =
-            Self { members, clients: Process::with_stdin(curator, stdin), orders, _data: data };
-        this.ask(&format!("own 64 {WARM_UP_SECONDS}"), || {}).await;
-        this
+        Self { members, _data: data }
     }
 
-    /// Cycles a second, with a lock each (`own`) or all on one (`hot`).
-    pub async fn rate(&self, locks: &str, clients: usize) -> f64 {
-        self.ask(&format!("{locks} {clients} {}", run_length().as_secs()), || {}).await[0]
+    pub fn leader(&self) -> String {
+        format!("127.0.0.1:{}", self.members[0].1)
     }
 
-    pub async fn gap_when_the_leader_is_killed(&mut self) -> f64 {
+    pub async fn gap_when_the_leader_is_killed(&mut self, curator: &Program) -> f64 {
         let (mut leader, port) = self.members.remove(0);
-        let gap = self.ask("own 1 6", || leader.kill()).await[1];
+        let order = format!("127.0.0.1:{} own 1 1 6", self.members[0].1);
+        let gap = curator.ask(&order, || leader.kill()).await[1];
         leader.restart();
         self.members.push((leader, port));
         eventually("it has rejoined", async || !mode(port).is_empty()).await;
         self.members.sort_by_key(|(_, port)| mode(*port) == "follower");
         gap
-    }
-
-    /// The rate and the longest gap. `meanwhile` runs once the clients are at work.
-    async fn ask(&self, order: &str, meanwhile: impl FnOnce()) -> Vec<f64> {
-        let lines = || self.clients.stdout().lines().count();
-        let before = lines();
-        writeln!(&self.orders, "127.0.0.1:{} {order}", self.members[0].1).unwrap();
-        eventually("Curator has begun", async || lines() > before).await;
-        meanwhile();
-        while lines() < before + 2 {
-            pause(200).await;
-        }
-        self.clients
-            .stdout()
-            .lines()
-            .last()
-            .unwrap()
-            .split(' ')
-            .map(|figure| figure.parse().unwrap())
-            .collect()
     }
 }
