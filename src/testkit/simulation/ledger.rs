@@ -60,6 +60,7 @@ struct Written {
     at: u64,
     bucket: usize,
     dot: Dot,
+    locks: BTreeSet<String>,
     /// The processes that were in sync, each with the dot of its joining.
     in_sync: Vec<(String, Dot)>,
 }
@@ -92,7 +93,8 @@ impl Ledger {
         let joining = |id: &str| Some((id.into(), *self.joined.get(&(bucket, id.into()))?));
         let in_sync = record.in_sync.split(',').filter_map(joining).collect();
         let dot = Dot { epoch: segment.epoch, position: segment.to.position };
-        self.written.push(Written { at, bucket, dot, in_sync });
+        let locks = segment.changes.iter().map(|it| String::from_utf8_lossy(it.name()).into());
+        self.written.push(Written { at, bucket, dot, locks: locks.collect(), in_sync });
     }
 
     /// Call it after each script on the primary. `in_use` are the disks that servers have now.
@@ -151,16 +153,24 @@ impl Ledger {
             was_confirmed
                 && (recovery.is_forced || none_was_known || came_with_an_old_copy || were_dropped)
         };
-        let changes: Vec<_> = lost.iter().filter(is_excused).map(|it| it.at).collect();
-        Some(Wreck { span: *changes.first()?..now, changes, fence: record.fence })
+        let excused: Vec<_> = lost.iter().filter(is_excused).collect();
+        let changes =
+            excused.iter().flat_map(|it| it.locks.iter().map(|lock| (it.at, lock.clone())));
+        Some(Wreck {
+            span: excused.first()?.at..now,
+            changes: changes.collect(),
+            fence: record.fence,
+        })
     }
 }
 
 /// A retry can report the change that an unanswered call made, and so is lost with it.
 pub fn add_retries(History { turns, wrecks, .. }: &mut History) {
     for Wreck { span, changes, .. } in wrecks {
-        let pairs = turns.iter().flat_map(|turn| turn.calls.windows(2));
-        let retries = pairs.filter(|pair| pair[0].answer == Answer::Unknown).map(|it| it[1].sent);
-        changes.extend(retries.filter(|sent| span.contains(sent)));
+        for turn in &*turns {
+            let retries = turn.calls.windows(2).filter(|pair| pair[0].answer == Answer::Unknown);
+            let sent = retries.map(|pair| pair[1].sent).filter(|sent| span.contains(sent));
+            changes.extend(sent.map(|sent| (sent, turn.lock.clone())));
+        }
     }
 }

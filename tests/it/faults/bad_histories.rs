@@ -73,7 +73,11 @@ fn ownership() {
 }
 
 fn wrecked(until: u64, history: History) -> History {
-    let changes = history.turns.iter().flat_map(|turn| &turn.calls).map(|call| call.sent).collect();
+    let changes = history
+        .turns
+        .iter()
+        .flat_map(|turn| turn.calls.iter().map(|call| (call.sent, turn.lock.clone())))
+        .collect();
     History { wrecks: vec![Wreck { span: 0..until, changes, fence: 0 }], ..history }
 }
 

@@ -60,7 +60,8 @@ fn fence(history: &History) -> Verdict {
             .collect();
         grants.sort_by_key(|(fence, call, _)| (*fence, call.received));
         let is_kept = |turn: &Turn, fence: u64, at: u64| {
-            turn.leases().any(|(call, its, _)| its == fence && history.last_copy_lost_at(call) > at)
+            turn.leases()
+                .any(|(call, its, _)| its == fence && history.last_copy_lost_at(turn, call) > at)
         };
         // In fence order, no grant may be known before one with a lower fence was asked for.
         let mut asked_last: Option<&Turn> = None;
@@ -68,7 +69,7 @@ fn fence(history: &History) -> Verdict {
             let repeated = grants[..at].last().is_some_and(|(same, earlier, other)| {
                 same == fence
                     && !std::ptr::eq(*other, *turn)
-                    && history.last_copy_lost_at(earlier) > call.received
+                    && history.last_copy_lost_at(turn, earlier) > call.received
             });
             if repeated
                 || *fence >= 1 << 53
@@ -103,7 +104,7 @@ fn counted_on(history: &History, turn: &Turn, call: &Call) -> Option<u64> {
     let mut live = earlier.into_iter().rev().filter(|(.., until)| *until > call.received);
     let remembered = live.find(|(earlier, _, until)| {
         *until <= earlier.received + history.grace
-            || history.last_copy_lost_at(earlier) > call.received
+            || history.last_copy_lost_at(turn, earlier) > call.received
     });
     remembered.map(|(_, fence, _)| fence).filter(|_| !released)
 }
@@ -142,7 +143,7 @@ fn memory(history: &History) -> Verdict {
                     && !history.absences.is_empty()
                     && history.disturbed(turn.began()..call.received, Loss::UnconfirmedWrites);
             let is_kept = match is_lasting {
-                true => history.last_copy_lost_at(release) > call.received && !may_be_renewed,
+                true => history.last_copy_lost_at(turn, release) > call.received && !may_be_renewed,
                 // Holders renew while journals are being restored, before every ending is back.
                 false => {
                     !(history.outlived_its_server(release, call.received)
@@ -251,7 +252,7 @@ fn once(history: &History) -> Verdict {
                     && call.received >= first.began()
                     && call.received
                         < (done.sent + first.remember_ms * 1000)
-                            .min(history.last_copy_lost_at(done))
+                            .min(history.last_copy_lost_at(first, done))
             };
             if let Some(second) = turns.iter().find(|turn| turn.leases().any(again)) {
                 return Err(format!("{second:?} ran after {first:?}"));
@@ -271,7 +272,7 @@ fn attempts(history: &History) -> Verdict {
             // A done mark takes the place of the count, so it must be remembered too.
             let is_remembered = |call: &Call| {
                 last.received
-                    < history.last_copy_lost_at(call).min(call.sent + 1000 * turn.remember_ms)
+                    < history.last_copy_lost_at(turn, call).min(call.sent + 1000 * turn.remember_ms)
             };
             let counts =
                 |turn: &Turn| turn.began() <= last.received && turn.calls.iter().all(is_remembered);

@@ -74,7 +74,7 @@ impl Turn {
             let (until, graced) = (until.min(released), call.sent + history.grace);
             let is_long = history.grace > 0 && until > graced;
             let until = if is_long {
-                until.min(history.last_copy_lost_at(call).max(graced))
+                until.min(history.last_copy_lost_at(self, call).max(graced))
             } else {
                 until
             };
@@ -132,8 +132,8 @@ pub struct Absence {
 pub struct Wreck {
     /// From the first of those changes until the loss.
     pub span: Range<u64>,
-    /// When each was made.
-    pub changes: Vec<u64>,
+    /// When each was made, and to which lock.
+    pub changes: Vec<(u64, String)>,
     /// The bucket's fence after the loss.
     pub fence: u64,
 }
@@ -209,13 +209,16 @@ impl History {
         self.losses(at_least).any(|loss| overlap(loss, &span))
     }
 
-    /// When a recovery was allowed to lose what this call reported, if ever.
-    pub fn last_copy_lost_at(&self, call: &Call) -> u64 {
+    /// When a recovery was allowed to lose what this call reported, if ever. `turn` names its lock.
+    pub fn last_copy_lost_at(&self, turn: &Turn, call: &Call) -> u64 {
         let span = call.sent..call.received;
         let has_lost_it = |wreck: &&Wreck| {
             overlap(&wreck.span, &span)
                 && (matches!(call.answer, Answer::Lease { fence, .. } if fence > wreck.fence)
-                    || wreck.changes.iter().any(|at| overlap(&(*at..*at), &span)))
+                    || wreck
+                        .changes
+                        .iter()
+                        .any(|(at, lock)| overlap(&(*at..*at), &span) && *lock == turn.lock))
         };
         self.wrecks.iter().filter(has_lost_it).map(|it| it.span.end).min().unwrap_or(u64::MAX)
     }
@@ -233,10 +236,10 @@ impl History {
 
     /// How many replies reported a lease or a release, and how many of those are excused.
     pub fn count_reports(&self) -> (usize, usize) {
-        let calls = self.turns.iter().flat_map(|turn| &turn.calls);
-        let reports =
-            calls.filter(|call| matches!(call.answer, Answer::Lease { .. } | Answer::Released));
-        let is_lost = |call: &&Call| self.last_copy_lost_at(call) < u64::MAX;
+        let calls = self.turns.iter().flat_map(|turn| turn.calls.iter().map(move |it| (turn, it)));
+        let reports = calls
+            .filter(|(_, call)| matches!(call.answer, Answer::Lease { .. } | Answer::Released));
+        let is_lost = |(turn, call): &(&Turn, &Call)| self.last_copy_lost_at(turn, call) < u64::MAX;
         (reports.clone().count(), reports.filter(is_lost).count())
     }
 
