@@ -42,13 +42,13 @@ groups:
         expr: increase(leasehold_recovery_pauses_total[10m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "Redis may have lost writes, and grants paused. The servers' logs say what they restored."
+          summary: "Redis may have lost writes, so grants had to wait. The servers' logs say what they restored."
       - alert: LeaseholdServerAwaited
         expr: leasehold_recovery_awaited > 0
         for: 10s
         labels: {severity: critical}
         annotations:
-          summary: "Grants pause for a silent server, which the log of {{ $labels.instance }} names."
+          summary: "Grants wait for a silent server, which the log of {{ $labels.instance }} names."
       - alert: LeaseholdRecoveryNeedsOperator
         expr: leasehold_recovery_needs_operator > 0
         for: 1m

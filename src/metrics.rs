@@ -120,12 +120,16 @@ impl Default for Metrics {
                 "store_warnings",
                 "Primaries that are down, full or unfit, and a copy that is full",
             ),
-            recovering: gauge(r, "recovering", "1 while new grants pause"),
+            recovering: gauge(r, "recovering", "1 while new grants wait for a recovery"),
             jobs: add(r, "jobs", "Jobs by state, the same on every server", Family::default()),
             store: StoreMetrics {
                 seconds: add(r, "store_call_seconds", "Time of a store call", times(0.000125, 9)),
                 errors: counter(r, "store_errors", "Store calls that failed"),
-                pauses: counter(r, "recovery_pauses", "Possible losses of data that paused grants"),
+                pauses: counter(
+                    r,
+                    "recovery_pauses",
+                    "Possible losses of data that started a recovery",
+                ),
                 awaited: gauge(r, "recovery_awaited", "Servers that a recovery waits for"),
                 needs_operator: gauge(
                     r,

@@ -15,7 +15,7 @@ pub const CYCLES: &str = "own 64 1";
 /// Four clients, whose 32 threads all want one lock.
 pub const HAND_OFFS: &str = "hot 32 4";
 /// The JVM needs about this long to compile what it runs.
-const JVM_WARM_UP_SECONDS: u64 = 30;
+const JVM_WARM_UP_SECONDS: u64 = 20;
 
 pub struct Program {
     process: Process,

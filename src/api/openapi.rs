@@ -55,7 +55,7 @@ const COMMON_ERRORS: [(Code, &str); 10] = [
     ),
     (
         Code::UNAUTHENTICATED,
-        "`unauthenticated`: the key is missing, unknown or expired, or the token is refused.",
+        "`unauthenticated`: the API key is missing, unknown or expired, or the identity token is refused.",
     ),
     (
         Code::FORBIDDEN,
@@ -70,14 +70,14 @@ const COMMON_ERRORS: [(Code, &str); 10] = [
     (Code::INTERNAL, "`internal`: a bug in the server. Treat it as `unavailable`."),
     (
         Code::UNAVAILABLE,
-        "`unavailable`: the store failed or the server is stopping; a change may have taken effect, so \
-         retry with the same token. `recovering`: Redis may have lost data, so nothing is granted, \
-         or said to be absent, until that is restored.",
+        "`unavailable`: the store failed, or the server is stopping. A change may have taken effect, so \
+         retry with the same token. `recovering`: Redis may have lost data. Until the servers have \
+         restored it, no lock is granted or said to be free.",
     ),
     (Code::TOO_SLOW, "`too_slow`: the body took over 10 seconds to arrive."),
     (
         Code::TOO_LARGE,
-        "`too_large`: the body is over 16 KiB, or 64 KiB for a release, renewals or attendance.",
+        "`too_large`: the body is over 16 KiB, or 64 KiB for a release, a batch, renewals or attendance.",
     ),
 ];
 

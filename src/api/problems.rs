@@ -47,7 +47,7 @@ impl From<StoreError> for Problem {
                 Self::new(Code::OVERLOADED, format!("Refused: {error}. Try again shortly."))
             }
             StoreError::NoRoom(_) => Self::new(Code::OVERLOADED, format!("Refused: {error}.")),
-            StoreError::Paused(ref pause) => {
+            StoreError::Recovering(ref pause) => {
                 let detail = format!(
                     "{error}. Until then this request has no sure answer. Try again, with the same token if there is one."
                 );

@@ -38,8 +38,8 @@ pub struct ClaimFlags {
     /// Take this lock instead, if those before it are not free. Repeat it for more
     #[arg(long, value_name = "NAME", conflicts_with_all = ["also", "occasion", "shared", "limit", "min_hold"])]
     pub or: Vec<Name>,
-    /// How long to wait in line, or `forever`. Default: 0; with --once, forever; with --once-per,
-    /// the period; with --schedule, until the next instant
+    /// How long to wait in line, or `forever`. The default is 0 for a plain lock. It is forever
+    /// with --once, one period with --once-per, and until the next instant with --schedule
     #[arg(long, value_name = "D|forever", value_parser = wait)]
     pub wait: Option<Duration>,
     /// Hold the lock together with other shared leases

@@ -10,8 +10,8 @@ use super::{
 };
 use crate::wire::{Code, Readiness, ServerInfo};
 
-/// Ask each server whether it is ready, and list the servers on its store. Exits 69 if none is,
-/// and 1 if they are not all on one store
+/// Ask each server whether it is ready, and list the servers that share its store. Exits 69 if no
+/// server is ready, and 1 if they use different stores
 #[derive(Args)]
 #[command(after_help = "Example:\n  leasehold health --url http://lock-1:7420,http://lock-2:7420")]
 pub struct Health {

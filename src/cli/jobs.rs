@@ -19,7 +19,7 @@ use crate::{
 pub struct Jobs {
     /// Only names that start with this
     prefix: Option<String>,
-    /// The same, as a flag
+    /// The same as PREFIX
     #[arg(long = "prefix", value_name = "PREFIX", conflicts_with = "prefix")]
     prefix_flag: Option<String>,
     /// Only jobs that are paused, overdue, running, failed or ok

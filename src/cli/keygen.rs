@@ -15,26 +15,26 @@ Example:
 
 The entry for --keys-file goes to standard output, and the secret to standard error.";
 
-/// Make a key
+/// Make an API key
 #[derive(Args)]
 #[command(after_help = HELP)]
 pub struct Keygen {
     /// What logs call the key. Default: a random name
     #[arg(long)]
     name: Option<Name>,
-    /// read, lock or admin. Each includes the one before
+    /// The key's role: read, lock or admin. Each role may do all that the one before it may
     #[arg(long, default_value = "lock")]
     role: Role,
     /// The start of the names that it covers, ending in `:`, or `*` for all. Repeat it for more
     #[arg(long = "prefix", value_name = "PREFIX", default_value = "*")]
     prefixes: Vec<Prefix>,
-    /// Its longest lease
+    /// The longest lease that the key may take
     #[arg(long, value_name = "D", value_parser = duration_from(Duration::from_millis(MIN_TTL_MS)))]
     max_ttl: Option<Duration>,
-    /// Its waiters and watchers on each server
+    /// How many requests the key may have waiting or watching on each server
     #[arg(long, value_name = "N")]
     max_waiters: Option<u32>,
-    /// Its rate of acquires on each server
+    /// How many acquires the key may send to each server in a second
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     acquires_per_second: Option<u32>,
     /// How long until it stops working, such as 90d

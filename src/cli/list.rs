@@ -11,7 +11,7 @@ use crate::wire::{Holder, ListQuery, LockList, LockStatus};
 pub struct List {
     /// Only names that start with this
     prefix: Option<String>,
-    /// The same, as a flag
+    /// The same as PREFIX
     #[arg(long = "prefix", value_name = "PREFIX", conflicts_with = "prefix")]
     prefix_flag: Option<String>,
     /// Print JSON, with every page in one list

@@ -30,29 +30,32 @@ const OLDEST: Duration = Duration::from_secs(86_400);
     group(ArgGroup::new("clock").args(["once_per", "schedule"])),
 )]
 pub struct OccasionFlags {
-    /// Name the occasion after the latest instant of this cron expression, such as '0 3 * * *'
+    /// Run once for each instant of this cron expression, such as '0 3 * * *'. The occasion is the
+    /// latest instant that has come
     #[arg(long, value_name = "CRON", help_heading = "Run once")]
     schedule: Option<Expression>,
     /// The zone of --schedule and --once-per, such as Europe/Berlin
     #[arg(long, value_name = "ZONE", value_parser = zone, requires = "clock", help_heading = "Run once")]
     pub tz: Option<TimeZone>,
-    /// Name this occasion. Once it is done, it does not run again
+    /// Give this occasion an ID of your own. Once it is done, it does not run again
     #[arg(long, value_name = "ID", conflicts_with = "once_per", help_heading = "Run once")]
     once: Option<OnceId>,
-    /// Name the occasion after the period that this host's clock is in, such as 1d or 15m
+    /// Run once in each period of this length, such as 1d or 15m, by this host's clock
     #[arg(long, value_name = "D", value_parser = period, help_heading = "Run once")]
     once_per: Option<Period>,
-    /// How long an occasion and its runs are remembered. Default: 24h, or if that is longer two
-    /// periods, or ten gaps of the schedule. With no occasion, it puts the lease on record for
-    /// `leasehold runs`
+    /// How long an occasion and its runs are remembered. The default is two periods of --once-per
+    /// or ten gaps of --schedule, and at least 24h. For a plain lock, this puts the lease on record
+    /// for `leasehold runs`
     #[arg(long, value_name = "D", value_parser = duration, help_heading = "Run once")]
     remember: Option<Duration>,
-    /// Run the latest occasion of --schedule if it is not done and no older than this. Default: 1d;
-    /// with --repeat 1h, and only for a job that had this schedule before it
+    /// At start, run the latest occasion of --schedule if it is not done and no older than this.
+    /// The default is 1d. With --repeat it is 1h, and applies only if the job already had this
+    /// schedule
     #[arg(long, value_name = "D", value_parser = duration, requires = "schedule", help_heading = "Run once")]
     pub catch_up: Option<Duration>,
-    /// How often an occasion may be started, on all hosts together. 1 is at-most-once. Without it,
-    /// a scheduled run that fails is not repeated, and one that is cut short is
+    /// How often an occasion may be started, on all hosts together. With 1 it never starts twice.
+    /// By default, a scheduled run that fails is not repeated, and one whose host dies is taken
+    /// over
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_ATTEMPTS), requires = "occasion", help_heading = "Run once")]
     pub attempts: Option<u64>,
     /// How long after a failed run the next may start

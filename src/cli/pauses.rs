@@ -57,7 +57,8 @@ fn until(pause: Option<&wire::Pause>) -> String {
         .map_or("it is resumed".into(), |ends| format!("{ends:.0}"))
 }
 
-/// Refuse every new grant of a name, or of all under a prefix. Leases that are held go on
+/// Refuse every new grant of a name, or of all names under a prefix. Leases that are already held
+/// are not affected
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  leasehold pause --for 2d --note 'database move' nightly-report\n  \

@@ -43,8 +43,8 @@ impl Recover {
         }
         let Recovery { paused, missing, needs_operator } = recovery;
         output::line(match (paused, needs_operator) {
-            (false, _) => "Grants do not pause, and no server is awaited.",
-            (true, false) => "Grants pause, and will resume by themselves.",
+            (false, _) => "There is no recovery, and no server is awaited.",
+            (true, false) => "Grants wait for a recovery, and will resume by themselves.",
             (true, true) => {
                 "Grants and renewals wait for the servers below. Start them with their state folders, or give up \
                  on what only they had with `leasehold recover --force`."
@@ -60,12 +60,12 @@ impl Recover {
     }
 }
 
-/// Save everything lasting from a running server. As copy.redb in an empty state folder, the file
-/// restores the store
+/// Save a backup from a running server. To restore the store, put the file into an empty state
+/// folder as copy.redb
 #[derive(Args)]
 #[command(after_help = "Example:\n  leasehold backup /var/backups/leasehold.redb")]
 pub struct Backup {
-    /// Where to save it. A file that is there is replaced only by a whole backup
+    /// Where to save it. An existing file is replaced only when the backup is complete
     file: PathBuf,
     /// Print JSON
     #[arg(long)]

@@ -14,19 +14,20 @@ use crate::{
 pub struct Release {
     /// The lock
     name: Name,
-    /// The other names that `acquire` was given. Whichever the token holds are released
+    /// The other names that `acquire` was given. Those that the token holds are released
     #[arg(long, visible_alias = "or", value_name = "NAME")]
     also: Vec<Name>,
     #[command(flatten)]
     token: HeldToken,
-    /// A lease with a once ID must state it. Otherwise the default is done, or failed if a step under
-    /// `run --reenter` has failed
+    /// How the work went. A lease with a once ID must state it. For any other, the default is done,
+    /// or failed if a step under `run --reenter` has failed
     #[arg(long, value_name = "done|failed")]
     outcome: Option<Outcome>,
     /// What others see of the work. It replaces an earlier note
     #[arg(long, value_name = "TEXT")]
     note: Option<Note>,
-    /// Print the reply as JSON, or null if it was lost and a retry found the lease gone
+    /// Print the reply as JSON. It is null if the first reply was lost, and the retry found the
+    /// lease released
     #[arg(long)]
     json: bool,
     #[command(flatten)]

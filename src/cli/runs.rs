@@ -20,8 +20,8 @@ Examples:
   leasehold runs --prefix billing:
   leasehold runs nightly-report";
 
-/// Show what ran, newest first: everything, or one job or lock. A plain lock is among them if it
-/// was taken with --remember
+/// Show what ran, newest first, for everything or for one job or lock. A plain lock shows only if
+/// it was taken with --remember
 #[derive(Args)]
 #[command(after_help = HELP)]
 pub struct Runs {
@@ -127,11 +127,11 @@ fn row(run: Run) -> [String; 8] {
 pub struct Output {
     /// The job
     name: Name,
-    /// That of the last run that failed
+    /// Show the output of the last run that failed
     #[arg(long)]
     failed: bool,
-    /// That of the run with this fence, as `leasehold runs --json` shows it. The last ten runs that
-    /// failed keep theirs
+    /// Show the output of the run with this fence, as `leasehold runs --json` gives it. The last
+    /// ten runs that failed keep their output
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_FENCE))]
     fence: Option<u64>,
     /// Print JSON

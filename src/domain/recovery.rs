@@ -31,10 +31,10 @@ pub struct Missing {
     pub last_seen_at: Option<Timestamp>,
 }
 
-/// A recovery pause. Its text says who is awaited, since when, and what to do.
+/// The wait for a recovery. Its text says who is awaited, since when, and what to do.
 #[derive(Debug, Clone, Default)]
 pub struct Pause {
-    /// When to look again. Zero if there is no pause.
+    /// When to look again. It is zero if there is no recovery.
     pub left: Duration,
     /// It waits for leases to run out, and `left` says until when. Nobody knows how long a restore takes.
     pub outwaits: bool,
@@ -69,7 +69,7 @@ impl fmt::Display for Pause {
             true => write!(
                 out,
                 "No running server is known to have everything, so grants and renewals wait. Start \
-                 the missing with their state folders, or give up on what only they had with \
+                 the missing servers with their state folders, or give up on them with \
                  `leasehold recover --force`"
             ),
             false if self.outwaits => write!(

@@ -11,7 +11,7 @@ pub enum StoreError {
     /// The operation may have taken effect.
     #[error(transparent)]
     Outage(#[from] Outage),
-    /// Found at start, it stops the server.
+    /// If this is found at start-up, the server exits.
     #[error(transparent)]
     Unfit(#[from] Unfit),
     #[error(transparent)]
@@ -20,7 +20,7 @@ pub enum StoreError {
     #[error("the store's script failed: {0}")]
     Script(String),
     #[error("{}. {}", .0.cause(), .0)]
-    Paused(Pause),
+    Recovering(Pause),
     /// The operation did not run.
     #[error("this server has more work than its store can do in time")]
     Overloaded,
@@ -38,7 +38,8 @@ impl StoreError {
     }
 }
 
-/// What may pass by itself. A lone text is a Redis node's address.
+/// A failure that may pass by itself. Where a variant has only a `String`, that is a Redis node's
+/// address.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Outage {
     #[error("it answered later than for the other locks in this request")]
@@ -72,7 +73,7 @@ pub enum Outage {
     )]
     Unconfirmed { confirmed: usize, wanted: usize },
     #[error(
-        "no replica has confirmed that this is still the primary, and nothing else can show it"
+        "no replica has confirmed the call, and on this Redis nothing else can show that the node is still the primary"
     )]
     Unwitnessed,
     #[error("this server is new, and waits for the others to learn of it")]
@@ -84,7 +85,7 @@ pub enum Outage {
     #[error("the servers in sync did not confirm the change in time")]
     NotInSync,
     #[error(
-        "the disk of this server's state folder {folder:?} has failed ({why}), so it counts as dead. Mend the disk, or start the server with another --state-dir"
+        "the disk of this server's state folder {folder:?} has failed ({why}), so the other servers treat it as dead. Repair the disk, or start the server with another --state-dir"
     )]
     Disk { folder: PathBuf, why: String },
     #[error("this server is stopping")]
@@ -97,7 +98,8 @@ pub enum Outage {
     Embedded(String),
 }
 
-/// What needs a change of settings. A lone text is a Redis node's address.
+/// A failure that needs a change of settings. Where a variant has only a `String`, that is a Redis
+/// node's address.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Unfit {
     #[error(
@@ -111,7 +113,7 @@ pub enum Unfit {
     #[error("Redis at {0} has no such database: change the number in --redis-url")]
     NoDatabase(String),
     #[error(
-        "Redis at {address} can evict locks, because its maxmemory-policy is `{policy}`: set `maxmemory-policy` to `noeviction` or a `volatile-*` one, or give --allow-eviction, and grants will pause at each eviction"
+        "Redis at {address} can evict locks, because its maxmemory-policy is `{policy}`: set `maxmemory-policy` to `noeviction` or a `volatile-*` one, or give --allow-eviction, and each eviction will start a recovery"
     )]
     Evicts { address: String, policy: String },
     #[error(
@@ -174,6 +176,6 @@ pub enum NoRoom {
     Count(usize),
     #[error("the disk of the state folder is full: free some space")]
     Disk,
-    #[error("the state folder cannot be written ({0}): mend its disk")]
+    #[error("the state folder cannot be written ({0}): repair its disk")]
     Failed(String),
 }

@@ -18,7 +18,8 @@ use crate::domain::{
 const OCCASIONS_AT_ONCE: usize = 16;
 
 impl Store {
-    /// None if no once ID is given and none is running. The mark may be an earlier one.
+    /// Returns None if no once ID is given and no run is going. If the occasion was closed already,
+    /// the mark is the earlier one.
     pub async fn cancel(
         &self,
         name: &Name,
@@ -69,7 +70,7 @@ impl Store {
         })
     }
 
-    /// Lists the host for `stay` ms.
+    /// Lists the host as attending the job, for `stay` milliseconds.
     pub async fn attend(&self, host: &Host, job: &Attended, stay: u64) -> Result<News> {
         let (schedule, now) = (&job.schedule, Timestamp::now());
         let due = schedule.due_after(now).duration_since(now).as_millis() as u64;
@@ -132,7 +133,7 @@ impl Store {
         self.page(Index::Jobs(state), prefixes, after, limit, read, |_| 1).await
     }
 
-    /// As the last heartbeats found them.
+    /// Returns the counts that the last heartbeats brought.
     pub fn job_counts(&self) -> impl Iterator<Item = (JobState, u64)> {
         let mut sums = [0; JobState::ALL.len()];
         for bucket in self.layout().buckets() {
@@ -144,7 +145,8 @@ impl Store {
         JobState::ALL.into_iter().zip(sums)
     }
 
-    /// Moves the bucket's jobs whose state time has changed.
+    /// Updates the index for the bucket's jobs whose state has changed just because time has
+    /// passed.
     pub(super) async fn refile_jobs(&self, bucket: usize) -> Result<()> {
         loop {
             let stale = self.on_bucket(bucket, op::TakeSurvey {}).await?.stale_jobs;
@@ -185,7 +187,7 @@ impl Store {
         self.on_lock(name, check).await.map(drop)
     }
 
-    /// One that this server is to send. Say how that went with `notified`.
+    /// Waits for a notice that this server should send. Call `notified` with the result.
     pub async fn next_notice(&self) -> (Name, Notice) {
         self.notices.1.lock().await.recv().await.expect("the store has the sender")
     }
@@ -207,7 +209,8 @@ impl Store {
     }
 }
 
-/// A cancel must outlast the occasion, where the once ID says when that is.
+/// If the once ID is an instant, returns how far off that is. A cancel must be remembered until
+/// then.
 fn ms_until(once: &OnceId) -> Option<u64> {
     let as_date = || format!("{once}T23:59:59Z").parse();
     let at: Timestamp = once.as_str().parse().or_else(|_| as_date()).ok()?;

@@ -11,7 +11,8 @@ use crate::domain::{JobState, Name, Status};
 /// A page is hundreds of store calls, so few are made at once.
 pub const PAGES_AT_ONCE: usize = 4;
 const PAGE_TIMEOUT: Duration = Duration::from_secs(1);
-/// Reads of every bucket that one page may spend on a prefix. Only expired names use them up.
+/// How often one page may read every bucket for one prefix. More than one round is needed only when
+/// names have expired.
 const LIST_ROUNDS: usize = 20;
 const READS_AT_ONCE: usize = 128;
 /// A page that shows more holders and waiters than this ends early, which bounds its size.
@@ -109,7 +110,7 @@ impl Store {
         let reads =
             self.layout().buckets().map(|bucket| self.names(index, bucket, prefix, after, each));
         let buckets = try_join_all(reads).await?;
-        // Past the end of a full read, that bucket may hold names that were not read.
+        // If a bucket gave as many names as were asked for, it may have more after its last one.
         let frontier = buckets.iter().filter_map(|names| names.get(each - 1)).min().cloned();
         let mut names: Vec<Name> = buckets.into_iter().flatten().collect();
         names.retain(|name| frontier.as_ref().is_none_or(|frontier| name <= frontier));

@@ -18,16 +18,16 @@ use crate::domain::{
     Released, Renewal, Status, TokenId,
 };
 
-/// The `retry_after_ms` of a lock that only its line keeps from the caller.
+/// The `retry_after_ms` for a lock that is free, but has others waiting for it.
 const LINE_RETRY_MS: u64 = 100;
 
 /// One try within a request.
 #[derive(Debug, Clone, Copy)]
 pub struct Attempt {
-    /// Tells apart the requests that share a token. From 1 to 2^53.
+    /// Tells apart the requests that share a token. It is from 1 to 2^53.
     pub request: u64,
     pub received: Instant,
-    /// How long a refusal keeps the caller's place. 0 gives it up.
+    /// How long the caller keeps its place if it is refused. With 0 it gives the place up.
     pub stay_ms: u64,
     /// The request will try again.
     pub waits: bool,
@@ -39,7 +39,7 @@ pub struct Attempt {
 pub enum Tried {
     Granted(Grant),
     Refused(Refusal),
-    /// In line. The head is told when to try again.
+    /// The caller is in line. If it is at the head, this says when to try again.
     Queued(Option<Duration>),
 }
 
@@ -93,13 +93,14 @@ impl Store {
             false => Keys::Shortcut,
         };
         let ran = match self.report(&claim.name, wanted, &acquire).await {
-            Err(StoreError::Paused(pause)) => {
+            Err(StoreError::Recovering(pause)) => {
                 return Ok(Tried::Refused(Refusal::Recovering(pause)));
             }
             ran => ran?,
         };
         let Ran { reply, confirmed, stamp, sent } = ran;
-        // Taken before the call, so that a client's deadline never lies past the lease's end.
+        // This is measured before the call, so that a client's deadline never lies past the lease's
+        // end.
         let waited_ms = (sent - attempt.received).as_millis() as u64;
         if let Acquired::Handed(_, next) = reply {
             (self.wakes)(Wake::Next { name: claim.name.clone(), token: *next });
@@ -161,7 +162,7 @@ impl Store {
         Ok(matches!(self.on_lock(name, op::Holds { token, leave }).await?, Holding::Yes))
     }
 
-    /// None if the token holds nothing, or was revoked.
+    /// Returns None if the token holds nothing, or was revoked.
     pub async fn renew(&self, name: &Name, renewal: &Renewal) -> Result<Option<Grant>> {
         let (token, note) = (renewal.token.id(), renewal.note.as_ref());
         let (ttl, due, failed) = (renewal.ttl_ms, renewal.due_ms, renewal.failed);
@@ -238,7 +239,7 @@ impl Store {
         self.on_lock(name, abandon).await.map(drop)
     }
 
-    /// None if no holder has that fence. Many holders take many calls.
+    /// Returns None if no holder has that fence. A lock with many holders takes many calls.
     pub async fn revoke(
         &self,
         name: &Name,

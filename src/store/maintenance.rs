@@ -33,7 +33,7 @@ impl Store {
     }
 
     async fn maintain(&self, bucket: usize) -> Result<()> {
-        // One server a second is given it.
+        // Each second, only one server's heartbeat is given the survey.
         let Some(survey) = self.recovery.news(bucket).survey.take() else { return Ok(()) };
         let trim = async {
             let mut has_old_entries = survey.has_old_entries;

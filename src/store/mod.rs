@@ -44,7 +44,7 @@ use crate::{
     tasks::Task,
 };
 
-/// One that finds no room is handed out again later.
+/// If this queue is full, a notice is dropped, and the store hands it out again later.
 const NOTICES_QUEUED: usize = 4_096;
 
 type Notices = (mpsc::Sender<(Name, Notice)>, Mutex<mpsc::Receiver<(Name, Notice)>>);
@@ -53,9 +53,9 @@ pub struct StoreOptions {
     pub layout: Layout,
     pub recovery: RecoveryOptions,
     pub min_replicas: usize,
-    /// Something takes each `next_notice`.
+    /// Whether anything calls `next_notice`.
     pub notifies: bool,
-    /// From the state folder. None if nothing is to outlive the server.
+    /// The copy from the state folder, or None if nothing is to outlive the server.
     pub copy: Option<(Copy, Vec<Saved>)>,
 }
 
@@ -70,7 +70,7 @@ pub struct Store {
 }
 
 impl Store {
-    /// It does nothing until its `tasks` run.
+    /// The store does nothing until its `tasks` run.
     pub fn new(
         backend: Arc<dyn Backend>,
         StoreOptions { layout, recovery, min_replicas, notifies, copy }: StoreOptions,
@@ -127,7 +127,7 @@ impl Store {
         match message {
             Message::Wake(wake) => {
                 if wake == Wake::Everyone {
-                    // The channel is back, so Redis may have been away.
+                    // The subscription has been made again, so Redis may have been down.
                     self.recovery.nudge_all();
                 }
                 (self.wakes)(wake);

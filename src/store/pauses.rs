@@ -9,7 +9,8 @@ use super::{
 };
 use crate::domain::{JobPause, Name, NamePrefix, NotPaused, Note};
 
-/// The list is read here. It gets a pause last and loses it first, so what it shows is in force.
+/// The list of pauses is read from this bucket. It gets a pause last and loses it first, so a pause
+/// that it shows is in force everywhere.
 const LISTED_IN: usize = 0;
 
 impl Store {
@@ -38,7 +39,7 @@ impl Store {
                 }
             }
         }
-        // Without the hint, a waiter is refused when its turn comes.
+        // If this hint is lost, a waiter is still refused when its turn comes.
         let message = Wake::encode_prefix_paused(prefix.start());
         let _ = self.on_bucket(LISTED_IN, op::Publish { message: &message }).await;
         Ok(made)

@@ -24,7 +24,7 @@ pub struct Outcome<Reply> {
     pub confirmed: Result<()>,
     /// The stamp that the operation ran under.
     pub stamp: Stamp,
-    /// The operation ran after this.
+    /// The operation ran after this instant.
     pub sent: Instant,
 }
 
@@ -85,7 +85,7 @@ impl Store {
                     recovery.distrust(bucket, epoch);
                     continue;
                 }
-                Answer::Paused => {
+                Answer::Recovering => {
                     Box::pin(recovery.ride_out_pause(bucket, until)).await?;
                     continue;
                 }
@@ -95,7 +95,7 @@ impl Store {
             }
             let reply = ran.read::<Op>()?;
             let mut confirmed = match ran.confirmed {
-                // This may not be the primary, so not even a refusal is worth anything.
+                // This node may not be the primary, so not even a refusal can be believed.
                 Err(Outage::Unwitnessed) if Op::URGENCY != Urgency::Grant => {
                     return Err(Outage::Unwitnessed.into());
                 }
@@ -119,8 +119,9 @@ impl Store {
     }
 }
 
-/// The locks that needed all their keys in the last second or so, which saves each of their
-/// operations a round trip. A collision costs only a few needless keys.
+/// The locks that needed all their keys in the last second or so. Declaring all keys at once saves
+/// their operations a round trip. Two names may share a slot here, which costs only a few needless
+/// keys.
 pub struct Contended {
     started: Instant,
     until_second: Vec<AtomicU64>,

@@ -23,7 +23,7 @@ type Position = Vec<u8>;
 
 pub struct FoundRuns {
     pub runs: Vec<(Name, Run)>,
-    /// The next page starts below this position. None on the last page.
+    /// The next page starts below this position. It is None on the last page.
     pub last: Option<Position>,
 }
 

@@ -52,7 +52,7 @@ impl Store {
         let until = Instant::now() + PATIENCE;
         for bucket in self.layout().buckets() {
             if let Err(
-                why @ (StoreError::Paused(_)
+                why @ (StoreError::Recovering(_)
                 | StoreError::Outage(
                     Outage::Copying | Outage::Unseen | Outage::Migrating | Outage::Disk { .. },
                 )),
@@ -92,7 +92,7 @@ impl Store {
         warnings.extend(full.map(|why| why.to_string()));
         match pause.left.is_zero() {
             true => warnings.extend(self.count_in_sync().await),
-            false => warnings.push(StoreError::Paused(pause.clone()).to_string()),
+            false => warnings.push(StoreError::Recovering(pause.clone()).to_string()),
         }
         let is_on_disk = self.recovery.is_embedded() && recovery.copy.is_some();
         let kind = if is_on_disk { "embedded" } else { backend.kind() };

@@ -80,7 +80,7 @@ pub struct BatchResult {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub released: Option<Released>,
-    /// What the request would have been answered by itself.
+    /// The error that this request would have got by itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub problem: Option<Problem>,

@@ -25,7 +25,8 @@ pub struct AcquireRequest {
     /// retries safe. Without it the server makes one.
     #[schema(value_type = Option<String>, min_length = 16, max_length = 128)]
     pub token: Option<Token>,
-    /// With `token`: how long your place in line outlives a wait that ran out. Default 0.
+    /// How long you keep your place in line after `wait_ms` has run out, so that you can ask again.
+    /// It needs `token`. Default 0.
     #[schema(maximum = 10000)]
     pub keep_place_ms: Option<u64>,
     /// A label that others see. Up to 256 bytes.
@@ -37,28 +38,33 @@ pub struct AcquireRequest {
     /// Makes the lease shared, and admits it only while there are fewer holders than this.
     #[schema(minimum = 1, maximum = 2147483647)]
     pub limit: Option<u64>,
-    /// Names one occasion of a job, such as `2026-12-25`. Once done, it is refused. Exclusive only.
+    /// Names one occasion of a job, such as `2026-12-25`. After that occasion is released as done,
+    /// every acquire of it is refused. Only an exclusive lease can have one.
     #[schema(value_type = Option<String>, min_length = 1, max_length = 256)]
     pub once: Option<OnceId>,
-    /// How long the lease stays on record after it ends, up to 400 days. With `once` the default is
-    /// 24 hours, and it is how long the ID stays done. Without, the default is not to record it.
+    /// How long the lease stays on record after it ends, up to 400 days. With `once`, it is also
+    /// how long the occasion stays done, and the default is 24 hours. Without `once`, the default
+    /// is not to record the lease.
     #[schema(minimum = 1)]
     pub remember_ms: Option<u64>,
-    /// After a release as done, the lock stays taken until this long after the grant. Exclusive
-    /// only; at most the server's `--max-ttl`.
+    /// If the lease is released as done, the lock stays taken until this long after the grant. It
+    /// is for exclusive leases, and at most the server's `--max-ttl`.
     pub min_hold_ms: Option<u64>,
     /// Up to 256 bytes that others see, such as progress or a result. It replaces an earlier note.
     #[schema(value_type = Option<String>, min_length = 1, max_length = 256)]
     pub note: Option<Note>,
-    /// With `once`: refuse if it has been granted this many times already. 1 is at-most-once.
+    /// With `once`: refuse the occasion if it has been granted this many times already. With 1, it
+    /// never starts twice.
     #[schema(minimum = 1, maximum = 1000)]
     pub attempts: Option<u64>,
-    /// With `once`: false refuses it if its last run failed, unless that was `interrupted`. Default
-    /// true.
+    /// With `once`: if this is false, an occasion whose last run failed is refused, unless that run
+    /// was `interrupted`. Default true.
     pub retry_failed: Option<bool>,
-    /// With `once`: do not grant until this long after its last run ended undone.
+    /// With `once`: if the occasion's last run ended without being done, wait this long before
+    /// granting it again.
     pub retry_delay_ms: Option<u64>,
-    /// With `once`: the job's next run should have started this long from now. Up to 400 days.
+    /// With `once`: the job is overdue if its next run has not started this long from now. Up to
+    /// 400 days.
     pub due_ms: Option<u64>,
     /// Lets this one grant through a pause, as for a hotfix. It needs the role `admin`. The lease goes
     /// on record, for 30 days unless `remember_ms` or `once` says otherwise.
@@ -187,7 +193,7 @@ pub struct RenewRequest {
     /// Up to 256 bytes that others see, such as progress or a result. It replaces an earlier note.
     #[schema(value_type = Option<String>, min_length = 1, max_length = 256)]
     pub note: Option<Note>,
-    /// For a run: its job is not overdue for at least this long.
+    /// For a lease with a once ID: the job does not become overdue for at least this long.
     pub due_ms: Option<u64>,
     /// A step of the work has failed, so a release that states no outcome counts as `failed`.
     pub failed: Option<bool>,
@@ -219,7 +225,8 @@ pub struct ReleaseRequest {
     /// The end of what the run printed, up to 8 KiB. It is kept only for a lease that is on record.
     #[schema(max_length = 8192)]
     pub output: Option<String>,
-    /// With `failed`: the run was cut short from outside, so `retry_failed` does not close its occasion.
+    /// With the outcome `failed`: says that the run was stopped from outside. The occasion can then
+    /// be taken over even if `retry_failed` is false.
     pub interrupted: Option<bool>,
 }
 

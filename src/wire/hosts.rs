@@ -30,10 +30,10 @@ pub struct AttendRequest {
     /// How long to wait for a trigger. The host stays listed for 10 s longer. Default 0.
     #[schema(maximum = 3600000)]
     pub wait_ms: Option<u64>,
-    /// Takes the host off these jobs' lists.
+    /// Says that this host no longer attends these jobs.
     pub leave: Option<bool>,
-    /// With `leave`: the jobs have gone from this host's crontab. Each that no other host attends
-    /// retires, and its runs stay on record.
+    /// With `leave`: says that the jobs have gone from this host's crontab. Each one that no other
+    /// host attends is retired, and its runs stay on record.
     pub retire: Option<bool>,
 }
 
@@ -43,13 +43,14 @@ pub struct AttendedJob {
     pub name: Name,
     /// A cron expression.
     pub schedule: String,
-    /// Its zone.
+    /// The schedule's time zone.
     pub tz: String,
-    /// Stands for its command and variables. Hosts whose digests differ disagree.
+    /// A digest of the job's command and variables. Hosts whose digests differ are shown as
+    /// disagreeing.
     pub digest: Option<String>,
-    /// Stands for the crontab that it is in.
+    /// Identifies the crontab that the job is in.
     pub source: Option<String>,
-    /// What it runs, in up to 1,024 bytes. Keys with the role `lock` can then read it.
+    /// The job's command, in up to 1,024 bytes. API keys with the role `lock` can then read it.
     pub command: Option<String>,
     /// The `number` of the last trigger that this host has been told of.
     pub after: Option<u64>,
@@ -94,7 +95,7 @@ impl AttendRequest {
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct TriggerList {
-    /// Oldest first, for each job.
+    /// The triggers that have not started, oldest first for each job.
     pub triggers: Vec<PendingTrigger>,
     /// The jobs for which another host has another schedule, zone or digest.
     #[schema(value_type = Vec<String>)]
@@ -106,7 +107,7 @@ pub struct TriggerList {
 pub struct PendingTrigger {
     #[schema(value_type = String, example = "nightly-report")]
     pub name: Name,
-    /// It rises with each trigger of the job.
+    /// A number that rises with each trigger of the job.
     #[schema(example = 1798167600000123_i64)]
     pub number: u64,
     #[schema(value_type = String, example = "trigger-2026-12-25T09:12:44Z-5f0c9a")]
@@ -159,12 +160,12 @@ pub struct Scheduled {
     pub schedule: String,
     #[schema(example = "Europe/Berlin")]
     pub tz: String,
-    /// Stands for the crontab that it is in.
+    /// Identifies the crontab that the job is in.
     #[schema(example = "9f2c41d07be35a68")]
     pub source: Option<String>,
     #[schema(value_type = String, format = DateTime, example = "2026-12-01T09:00:00Z")]
     pub since: Timestamp,
-    /// It took the place of another schedule.
+    /// True if this schedule took the place of another.
     pub is_changed: bool,
     /// When the last pause that covered the job ended.
     #[schema(value_type = Option<String>, format = DateTime, example = "2026-12-20T09:00:00Z")]

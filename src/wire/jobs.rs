@@ -42,7 +42,8 @@ pub struct Job {
     /// When its next run should have started.
     #[schema(value_type = Option<String>, format = DateTime, example = "2026-12-26T04:00:00Z")]
     pub due_at: Option<Timestamp>,
-    /// Its own pause, or else that of a prefix. Only its own makes its state `paused`.
+    /// The job's own pause, or else that of a prefix that covers it. Only its own pause makes its
+    /// state `paused`.
     pub pause: Option<Pause>,
     /// Its last ten runs, newest first.
     #[serde(default)]
@@ -61,7 +62,7 @@ pub struct Job {
     /// The `cron` and `run --repeat` processes that attend it now.
     #[serde(default)]
     pub hosts: Vec<JobHost>,
-    /// They do not all have the same schedule, zone, command and variables.
+    /// True if its hosts do not all have the same schedule, zone, command and variables.
     #[serde(default)]
     pub hosts_disagree: bool,
     /// Null if no host has attended it.

@@ -74,7 +74,7 @@ impl PausePrefixRequest {
 #[derive(Debug, Serialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct ResumeQuery {
-    /// Exactly as it was paused.
+    /// The prefix, exactly as it was paused.
     #[param(value_type = String, example = "deploy:", min_length = 1, max_length = 256)]
     pub prefix: NamePrefix,
 }
@@ -89,11 +89,11 @@ impl ResumeQuery {
 /// Why and for how long new grants are refused.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Pause {
-    /// If it covers every name that starts with this. `*` covers all.
+    /// Present if the pause covers every name that starts with this. `*` covers all names.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false, example = "deploy:")]
     pub prefix: Option<String>,
-    /// In the list of pauses, if it covers this one name.
+    /// Present in the list of pauses, if the pause covers just this name.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false, example = "nightly-report")]
     pub name: Option<String>,
@@ -112,7 +112,8 @@ pub struct Pause {
     pub key: Option<String>,
 }
 
-/// The paused prefixes, on the first page, and then the paused names. Each are in byte order.
+/// The paused prefixes come first, and all on the first page. The paused names follow. Both are in
+/// byte order.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct PauseList {
     pub pauses: Vec<Pause>,

@@ -57,24 +57,27 @@ impl Reason {
     pub const REJECTED: Self = Self("rejected");
 }
 
-/// Every error. Branch on `code`, and on `status` for a code that you do not know.
+/// The body of every error. Branch on `code`, or on `status` if you do not know the code.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Problem {
     /// The HTTP status's phrase.
     pub title: String,
     #[schema(value_type = i32)]
     pub status: u16,
-    /// Stable, such as `held`, `already_done` or `lease_lost`. New codes may be added.
+    /// A stable name for the error, such as `held`, `already_done` or `lease_lost`. New codes may
+    /// be added.
     pub code: String,
-    /// The cause and the cure, for people.
+    /// What went wrong and what to do, for people to read.
     pub detail: String,
-    /// Narrows some codes down. With `held`: `retry_delay`, if only that is in the way. With
-    /// `unavailable`: `stopping`, if only this server is. With `unauthenticated`: `rejected`, for a key
-    /// that has expired or a token. New ones may be added.
+    /// Says more about some codes. `held` has `retry_delay` if only that delay is in the way.
+    /// `unavailable` has `stopping` if this server is shutting down. `unauthenticated` has
+    /// `rejected` for an API key that has expired, or an identity token that is refused. New
+    /// reasons may be added.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub reason: Option<String>,
-    /// With `held`: the first hundred holders. Empty if only the line is in the way.
+    /// With `held`: the first hundred holders. It is empty if the lock is free but others are in
+    /// line.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub holders: Option<Vec<Holder>>,
@@ -82,8 +85,8 @@ pub struct Problem {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub waiting: Option<u64>,
-    /// With `held`: until the blocking lease ends. With `recovering`: when to expect that grants
-    /// resume.
+    /// With `held`: the time until the lease that is in the way ends. With `recovering`: the time
+    /// until grants are expected to resume.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub retry_after_ms: Option<u64>,
@@ -190,7 +193,7 @@ impl From<Refusal> for Problem {
                 ..Self::new(Code::ALREADY_DONE, "This once ID is done. There is nothing to run.")
             },
             Refusal::AttemptsSpent(run) => {
-                let detail = "This once ID has had its attempts. To try it again, forget it.";
+                let detail = "This once ID has used up its attempts. To run it again, have an admin forget it.";
                 Self { last_run: Some(run.into()), ..Self::new(Code::ATTEMPTS_SPENT, detail) }
             }
             Refusal::JobPaused(pause) => {
@@ -225,7 +228,7 @@ impl From<NotReleased> for Problem {
             NotReleased::Lost => Self::new(
                 Code::LEASE_LOST,
                 "This token holds nothing now: its lease expired or was already released, or the \
-                 token is wrong. After a repeated release this is no alarm.",
+                 token is wrong. That is to be expected if the release was sent twice.",
             ),
             NotReleased::OutcomeNeeded => Self::invalid(
                 "outcome",

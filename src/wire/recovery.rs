@@ -7,10 +7,11 @@ use crate::domain::{Missing, Pause};
 /// What a recovery is waiting for.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Recovery {
-    /// New grants pause, because Redis may have lost data.
+    /// True while new grants wait for a recovery, because Redis may have lost data.
     pub paused: bool,
     pub missing: Vec<MissingServer>,
-    /// The pause ends only when missing servers return, or when someone gives up on them.
+    /// True if the recovery ends only when the missing servers return, or when someone gives up on
+    /// them.
     pub needs_operator: bool,
 }
 
@@ -21,7 +22,8 @@ pub struct MissingServer {
     pub id: String,
     #[schema(example = "lock-1:7420")]
     pub host: String,
-    /// When the server that answers last knew it to be there. Null if that has never served.
+    /// When the server that answers last knew the missing one to be running. It is null if the
+    /// server that answers is new.
     #[schema(value_type = Option<String>, format = DateTime, example = "2026-12-25T03:00:00Z")]
     pub last_seen_at: Option<Timestamp>,
 }

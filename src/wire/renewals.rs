@@ -50,13 +50,13 @@ pub struct Renewals {
     pub results: Vec<RenewalResult>,
 }
 
-/// It has one of the two.
+/// Exactly one of these fields is present.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct RenewalResult {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub lease: Option<Lease>,
-    /// What renewing it alone would have answered.
+    /// The error that renewing this lease alone would have got.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub problem: Option<Problem>,

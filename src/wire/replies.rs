@@ -27,10 +27,12 @@ pub struct Lease {
     /// The time left.
     #[schema(example = 30000)]
     pub ttl_ms: u64,
-    /// When it is expected to end, by Redis's clock. For people: do not compare it with your own clock.
+    /// When the lease is expected to end, by Redis's clock. It is for people to read, so do not
+    /// compare it with your own clock.
     #[schema(value_type = String, format = DateTime, example = "2026-12-25T03:00:30Z")]
     pub expires_at: Timestamp,
-    /// From the receipt of the request until `ttl_ms` was measured. 0 on renew.
+    /// The time from when the server received the request until it measured `ttl_ms`. It is 0 for a
+    /// renewal.
     #[schema(example = 0)]
     pub waited_ms: u64,
     /// With a once ID: 1 for its first grant.
@@ -46,7 +48,7 @@ pub struct Released {
     pub name: String,
     #[schema(example = 1798167600000123_i64)]
     pub fence: u64,
-    /// From the grant to the release.
+    /// The time from the grant to the release.
     #[schema(example = 1250)]
     pub held_ms: u64,
 }
@@ -106,7 +108,8 @@ pub struct LockStatus {
     pub waiting: u64,
     /// The first ten in line.
     pub next: Vec<Waiter>,
-    /// Opaque. It changes with the set of holders, a note or a revoke, not with renewals or waiters.
+    /// An opaque text that changes when the holders or a note change, or on a revoke. Renewals and
+    /// waiters do not change it.
     #[schema(example = "1798167600000123-1")]
     pub version: String,
     /// The pause that refuses new grants of it now, by its name or by a prefix.
@@ -148,18 +151,19 @@ pub struct Readiness {
     /// `redis`, `sentinel`, `cluster`, `embedded`, or `memory` for an embedded store that keeps nothing.
     #[schema(example = "redis")]
     pub store: String,
-    /// Made at the store's first start. Servers that show different ones share no locks.
+    /// The store's ID, which is made at its first start. Servers that show different IDs share no
+    /// locks.
     #[schema(example = "9c41e07ab2d5")]
     pub store_id: Option<String>,
-    /// Above 0 while new grants pause for a recovery. It says when to ask again.
+    /// Above 0 while new grants wait for a recovery. It says when to ask again.
     #[schema(example = 0)]
     pub recovering_ms: u64,
-    /// How many servers that pause is waiting for.
+    /// How many servers the recovery is waiting for.
     #[schema(example = 0)]
     pub awaited: u64,
     /// What an operator should fix, such as a shard that is down.
     pub warnings: Vec<String>,
-    /// How many of them, from the first on, are about the store and its copies.
+    /// How many of the warnings are about the store and its copies. Those come first.
     #[serde(default)]
     #[schema(required, example = 0)]
     pub store_warnings: u64,
@@ -168,7 +172,7 @@ pub struct Readiness {
 /// A server that uses this store.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct ServerInfo {
-    /// It lasts as long as the server's state folder.
+    /// The server's name, which lasts as long as its state folder.
     #[schema(example = "5f0c9a31be42")]
     pub id: String,
     #[schema(example = "lock-1:7420")]
@@ -178,7 +182,8 @@ pub struct ServerInfo {
     /// Its last heartbeat. A running server sends one every second.
     #[schema(value_type = String, format = DateTime, example = "2026-12-25T03:00:00Z")]
     pub seen_at: Timestamp,
-    /// It confirms every lasting change before that is reported. Up to five servers do.
+    /// True if no client is told of a long lease or a done mark before it is on this server's disk.
+    /// Up to five servers are in sync.
     #[serde(default)]
     #[schema(required)]
     pub in_sync: bool,
@@ -189,7 +194,7 @@ pub struct ServerList {
     pub servers: Vec<ServerInfo>,
 }
 
-/// An API key, or the identity that a token has proved.
+/// An API key, or the identity that an identity token has proved.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct KeyInfo {
     /// Null on a server without keys.

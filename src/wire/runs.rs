@@ -30,8 +30,9 @@ pub struct Run {
     /// Null while it runs.
     #[schema(value_type = Option<String>, format = DateTime, example = "2026-12-25T03:04:10Z")]
     pub finished_at: Option<Timestamp>,
-    /// `running`, `done`, `failed`, `cancelled`, `revoked`, or `expired` if its holder vanished.
-    /// `missed` if no host started it, and `skipped` for a pause or a run that was still going.
+    /// One of `running`, `done`, `failed`, `cancelled`, `revoked`, `expired`, `missed` and
+    /// `skipped`. A run has `expired` if its holder stopped renewing. An occasion is `missed` if no
+    /// host started it, and `skipped` if the job was paused or an earlier run was still going.
     #[schema(example = "failed")]
     pub outcome: String,
     #[schema(example = "exit status 3")]
@@ -40,7 +41,8 @@ pub struct Run {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub overrode_pause: Option<bool>,
-    /// Present if it stands for several missed or skipped occasions, of which `once` is the last.
+    /// Present if this row stands for several missed or skipped occasions. `once` is then the last
+    /// of them.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false, example = 12)]
     pub occasions: Option<u64>,
@@ -82,7 +84,7 @@ pub struct SearchQuery {
     /// Only runs that started before this instant.
     #[param(value_type = Option<String>, format = DateTime, example = "2026-12-25T09:00:00Z")]
     pub until: Option<Timestamp>,
-    /// Only runs with one of these outcomes, which have commas between them.
+    /// Only runs with one of these outcomes. Separate several with commas.
     #[param(example = "failed,missed")]
     pub outcome: Option<String>,
 }
@@ -113,9 +115,9 @@ impl SearchQuery {
 #[derive(Debug, Default, Serialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct OutputQuery {
-    /// That of the last run that failed.
+    /// Gives the output of the last run that failed.
     pub failed: Option<bool>,
-    /// That of the run with this fence.
+    /// Gives the output of the run with this fence.
     #[param(minimum = 1)]
     pub fence: Option<u64>,
 }

@@ -59,8 +59,8 @@ pub struct AcquireAllRequest {
     /// `exclusive` (the default) or `shared`.
     #[schema(value_type = Option<String>)]
     pub mode: Option<Mode>,
-    /// With `token`: how long its place in line, and the locks that it has so far, outlive a wait
-    /// that ran out.
+    /// With `token`: how long the request keeps its place in line, and the locks that it has so
+    /// far, after `wait_ms` has run out.
     #[schema(maximum = 10000)]
     pub keep_place_ms: Option<u64>,
     #[schema(value_type = Option<String>, min_length = 1, max_length = 256)]
@@ -193,7 +193,7 @@ impl From<Lease> for Leases {
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct ReleasedAll {
     pub released: Vec<Released>,
-    /// The locks that the token did not hold. After a repeated release this is no alarm.
+    /// The locks that the token did not hold. That is to be expected if the release was sent twice.
     pub lost: Vec<String>,
 }
 

@@ -32,7 +32,7 @@ const PATIENCE_FOR_A_BATCH: Duration = Duration::from_secs(1);
 #[utoipa::path(
     post, path = "/v1/renewals", operation_id = "renewEach", tag = "locks",
     request_body = RenewEachRequest,
-    responses((status = 200, description = "What became of each.", body = Renewals)),
+    responses((status = 200, description = "One result for each, in order.", body = Renewals)),
 )]
 pub async fn renew_each(
     State(app): Shared,
@@ -56,7 +56,7 @@ pub async fn renew_each(
 #[utoipa::path(
     post, path = "/v1/batch", operation_id = "runBatch", tag = "locks",
     request_body = BatchRequest,
-    responses((status = 200, description = "What became of each.", body = BatchResults)),
+    responses((status = 200, description = "One result for each, in order.", body = BatchResults)),
 )]
 pub async fn run_batch(
     State(app): Shared,

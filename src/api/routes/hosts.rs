@@ -12,8 +12,9 @@ use crate::{
 
 /// Attend some jobs
 ///
-/// This is how `leasehold cron` and `run --repeat` show their schedules, and hear of triggers. A
-/// job with no due time gets one. The body must be JSON. Needs the role `lock`, for every name.
+/// A host calls this to say which jobs it will run, and to hear when one is triggered. `leasehold
+/// cron` and `run --repeat` use it. A job that has no due time gets one from its schedule. The body
+/// must be JSON. Needs the role `lock`, for every name.
 #[utoipa::path(
     post, path = "/v1/attendance", operation_id = "attendJobs", tag = "jobs",
     request_body = AttendRequest,
@@ -45,8 +46,8 @@ pub async fn attend(
 
 /// Run a job now
 ///
-/// One attending host starts a new occasion within 2 s, or after the running one. Each request makes
-/// another. Needs the role `admin`.
+/// One of the job's hosts starts a new occasion within 2 s, or when the present run has ended. Each
+/// request makes another occasion. Needs the role `admin`.
 #[utoipa::path(
     post, path = "/v1/jobs/{name}/trigger", operation_id = "triggerJob", tag = "jobs",
     params(LockPath), request_body = Option<TriggerRequest>,

@@ -45,7 +45,7 @@ pub async fn list_jobs(State(app): Shared, Caller(key): Caller, uri: Uri) -> Ans
     params(LockPath),
     responses(
         (status = 200, description = "The job.", body = Job),
-        (status = 404, description = "`not_found`: nothing is remembered of it."),
+        (status = 404, description = "`not_found`: there is no such job."),
     ),
 )]
 pub async fn get_job(State(app): Shared, job: Permitted<ToRead>, uri: Uri) -> Answer<Job> {
@@ -57,13 +57,13 @@ pub async fn get_job(State(app): Shared, job: Permitted<ToRead>, uri: Uri) -> An
 
 /// Cancel an occasion
 ///
-/// Closes it as if it were done, and revokes its run. Standbys get `already_done`. Needs the role
-/// `admin`.
+/// Closes the occasion as if it were done, and revokes its run. Hosts that wait to take it over get
+/// `already_done`. Needs the role `admin`.
 #[utoipa::path(
     post, path = "/v1/jobs/{name}/cancel", operation_id = "cancelRun", tag = "jobs",
     params(LockPath), request_body = Option<CancelRequest>,
     responses(
-        (status = 200, description = "Its done mark.", body = DoneMark),
+        (status = 200, description = "The occasion's done mark.", body = DoneMark),
         (status = 404, description = "`not_found`: no `once` is given, and no run is running."),
         (status = 409, description = "`already_done`: it was done before it could be cancelled."),
     ),
@@ -94,8 +94,8 @@ pub async fn cancel(
 
 /// Pause a job or a lock
 ///
-/// Every new grant of the name gets `paused`, with or without a once ID, and so do those that wait.
-/// A lease that is held goes on. Needs the role `admin`.
+/// Every new acquire of the name gets `paused`, with or without a once ID, and so do the requests
+/// that are waiting for it. A lease that is already held is not affected. Needs the role `admin`.
 #[utoipa::path(
     post, path = "/v1/jobs/{name}/pause", operation_id = "pauseJob", tag = "jobs",
     params(LockPath), request_body = Option<PauseRequest>,
@@ -111,7 +111,8 @@ pub async fn pause(State(app): Shared, job: Permitted<ToAdminister>, body: Poste
 
 /// Resume a job
 ///
-/// What it skipped is not run, and does not make it overdue. Needs the role `admin`.
+/// The occasions that the pause skipped are not run later, and do not make the job overdue. Needs
+/// the role `admin`.
 #[utoipa::path(
     post, path = "/v1/jobs/{name}/resume", operation_id = "resumeJob", tag = "jobs",
     params(LockPath),
@@ -125,11 +126,12 @@ pub async fn resume(State(app): Shared, job: Permitted<ToAdminister>, body: Post
 
 /// Retire a job
 ///
-/// Drops its runs, output and its due time. Its done marks stay, and so does a pause. Needs the role `admin`.
+/// Drops the job's runs, its output and its due time. Its done marks stay, and so does a pause.
+/// Needs the role `admin`.
 #[utoipa::path(
     delete, path = "/v1/jobs/{name}", operation_id = "retireJob", tag = "jobs",
     params(LockPath),
-    responses((status = 204, description = "It has no runs, whether or not it had any.")),
+    responses((status = 204, description = "The job now has no runs, whether or not it had any.")),
 )]
 pub async fn retire(
     State(app): Shared,

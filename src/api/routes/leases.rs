@@ -82,14 +82,14 @@ pub(super) async fn extend(app: &App, name: &Name, renewal: Renewal) -> Result<L
 
 /// Give a lease back
 ///
-/// `done` records the lease's once ID; `failed` lets the next in line take over. A token that is
-/// still waiting leaves the line. Needs the role `lock`.
+/// If the lease has a once ID, the outcome `done` closes that occasion, and `failed` lets the next
+/// in line take it over. A token that is still waiting leaves the line. Needs the role `lock`.
 #[utoipa::path(
     post, path = "/v1/locks/{name}/release", operation_id = "release", tag = "locks",
     params(LockPath), request_body = ReleaseRequest,
     responses(
         (status = 200, description = "The lease has ended.", body = Released),
-        (status = 410, description = "`lease_lost`: the token holds nothing now. After a repeated release this is no alarm."),
+        (status = 410, description = "`lease_lost`: the token holds nothing now. That is to be expected if the release was sent twice."),
     ),
 )]
 pub async fn release(
@@ -116,8 +116,8 @@ pub(super) async fn end(
 
 /// Take a lock from its holders
 ///
-/// They can no longer renew, and the lock frees when they release or run out. `force` frees it
-/// now, and so may let two holders overlap. Needs the role `admin`.
+/// The holders can no longer renew, and the lock is free when they release it or their leases run
+/// out. `force` frees it now, so two holders may overlap. Needs the role `admin`.
 #[utoipa::path(
     post, path = "/v1/locks/{name}/revoke", operation_id = "revoke", tag = "locks",
     params(LockPath), request_body = Option<RevokeRequest>,

@@ -36,8 +36,8 @@ impl<S: Send + Sync> FromRequestParts<S> for OncePath {
     get, path = "/v1/locks/{name}/once/{id}", operation_id = "getOnce", tag = "locks",
     params(LockPath, OncePath),
     responses(
-        (status = 200, description = "It is done.", body = DoneMark),
-        (status = 404, description = "`not_found`: it is not done, or no longer remembered."),
+        (status = 200, description = "The once ID is done.", body = DoneMark),
+        (status = 404, description = "`not_found`: the once ID is not done, or no longer remembered."),
     ),
 )]
 pub async fn get_once(
@@ -56,7 +56,7 @@ pub async fn get_once(
 #[utoipa::path(
     delete, path = "/v1/locks/{name}/once/{id}", operation_id = "forgetOnce", tag = "locks",
     params(LockPath, OncePath),
-    responses((status = 204, description = "It is not remembered, whether or not it was before.")),
+    responses((status = 204, description = "The once ID is now not remembered, whether or not it was before.")),
 )]
 pub async fn forget_once(
     State(app): Shared,

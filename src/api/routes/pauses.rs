@@ -18,13 +18,13 @@ use crate::{
 
 /// Pause a prefix
 ///
-/// From the moment of the reply, or from `starts_at`, every new grant of a name that starts with it gets `paused`.
-/// Leases that are held go on. After a 503, send it again. Needs the role `admin`, for the whole
-/// prefix.
+/// From the moment of the reply, or from `starts_at`, every acquire of a name that starts with the
+/// prefix gets `paused`. Leases that are already held are not affected. After a 503, send the
+/// request again. Needs the role `admin`, for the whole prefix.
 #[utoipa::path(
     post, path = "/v1/pauses", operation_id = "pausePrefix", tag = "pauses",
     request_body = PausePrefixRequest,
-    responses((status = 200, description = "It replaces an earlier pause of that prefix.", body = Pause)),
+    responses((status = 200, description = "The pause. It replaces an earlier one of that prefix.", body = Pause)),
 )]
 pub async fn pause_prefix(State(app): Shared, Caller(key): Caller, body: Posted) -> Answer<Pause> {
     key.has_role(Role::Admin)?;
@@ -56,7 +56,7 @@ pub async fn pause_prefix(State(app): Shared, Caller(key): Caller, body: Posted)
 
 /// List the pauses
 ///
-/// It shows those that cover something that your key may read.
+/// It shows each pause that covers a name which your API key may read.
 #[utoipa::path(
     get, path = "/v1/pauses", operation_id = "listPauses", tag = "pauses",
     params(ListQuery),
@@ -86,7 +86,7 @@ pub async fn list_pauses(State(app): Shared, Caller(key): Caller, uri: Uri) -> A
 #[utoipa::path(
     delete, path = "/v1/pauses", operation_id = "resumePrefix", tag = "pauses",
     params(ResumeQuery),
-    responses((status = 204, description = "It is not paused, whether or not it was before.")),
+    responses((status = 204, description = "The prefix is now not paused, whether or not it was before.")),
 )]
 pub async fn resume_prefix(
     State(app): Shared,

@@ -14,7 +14,7 @@ use crate::{
 /// See that the process lives
 #[utoipa::path(
     get, path = "/healthz", operation_id = "healthz", tag = "server", security(()),
-    responses((status = 200, description = "It lives.", body = String, content_type = "text/plain", example = "ok")),
+    responses((status = 200, description = "The process is running.", body = String, content_type = "text/plain", example = "ok")),
 )]
 pub async fn healthz() -> &'static str {
     "ok\n"
@@ -22,14 +22,14 @@ pub async fn healthz() -> &'static str {
 
 /// See that leases can be renewed and released
 ///
-/// A server stays ready during a recovery pause, because no other server could do better. Leases
-/// still renew and release then, unless the recovery needs an operator. A new server is ready once
-/// the others know of it and it is in sync. It waits up to 4 s for that.
+/// A server stays ready during a recovery, because no other server could do better. Leases can
+/// still be renewed and released then, unless the recovery needs an operator. A new server is ready
+/// once the others know of it and it is in sync, and this request waits up to 4 s for that.
 #[utoipa::path(
     get, path = "/readyz", operation_id = "readyz", tag = "server", security(()),
     responses(
-        (status = 200, description = "They can.", body = Readiness),
-        (status = 503, description = "`unavailable`: they cannot, or the server is stopping."),
+        (status = 200, description = "Leases can be renewed and released.", body = Readiness),
+        (status = 503, description = "`unavailable`: the store or the disk has failed, or the server is stopping."),
     ),
 )]
 pub async fn readyz(State(app): Shared) -> Answer<Readiness> {

@@ -34,9 +34,9 @@ pub async fn get_recovery(State(app): Shared, Caller(key): Caller, uri: Uri) -> 
 
 /// Give up on the servers that a recovery awaits
 ///
-/// Whatever only they had is lost until they return, so those locks can be granted again and those
-/// jobs can run again. Short leases are still outwaited. It does nothing unless grants pause. Needs
-/// the role `admin`.
+/// Whatever only those servers knew is lost until they return, so their locks can be granted again
+/// and their jobs can run again. Grants still wait until their short leases have run out. If there
+/// is no recovery, this does nothing. Needs the role `admin`.
 #[utoipa::path(
     post, path = "/v1/recovery/force", operation_id = "forceRecovery", tag = "server",
     responses((status = 200, description = "What is left of the recovery.", body = Recovery)),
@@ -55,8 +55,9 @@ pub async fn force_recovery(
 
 /// Download a backup
 ///
-/// It has everything lasting that was reported before the request. As `copy.redb` in an empty state
-/// folder, it restores the store. Needs the role `admin` for all names.
+/// The file has every long lease, done mark, run and pause that was reported before the request. To
+/// restore the store, put it into an empty state folder as `copy.redb`. Needs the role `admin` for
+/// all names.
 #[utoipa::path(
     get, path = "/v1/backup", operation_id = "getBackup", tag = "server",
     responses(

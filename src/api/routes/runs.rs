@@ -47,8 +47,8 @@ pub async fn list_runs(State(app): Shared, job: Permitted<ToRead>, uri: Uri) -> 
     get, path = "/v1/jobs/{name}/output", operation_id = "getOutput", tag = "jobs",
     params(LockPath, OutputQuery),
     responses(
-        (status = 200, description = "The end of it.", body = RunOutput),
-        (status = 404, description = "`not_found`: none is kept."),
+        (status = 200, description = "The end of what the run printed.", body = RunOutput),
+        (status = 404, description = "`not_found`: no such output is kept."),
     ),
 )]
 pub async fn get_output(State(app): Shared, job: Permitted<ToLock>, uri: Uri) -> Answer<RunOutput> {

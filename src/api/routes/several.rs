@@ -27,7 +27,7 @@ fn refused((name, refusal): (Name, Refusal)) -> Problem {
     request_body = AcquireAllRequest,
     responses(
         (status = 200, description = "Every lease is yours.", body = Leases),
-        (status = 409, description = "`held`: the lock in `name` is taken. None stays held, but for `keep_place_ms`. `paused`: it is paused."),
+        (status = 409, description = "`held`: the lock in `name` is taken. The request holds none of the locks now, unless it has `keep_place_ms`. `paused`: that lock is paused."),
         (status = 410, description = "`lease_lost`: the lease on `name` was revoked meanwhile."),
     ),
 )]
@@ -52,9 +52,9 @@ pub async fn acquire_all(State(app): Shared, Caller(key): Caller, body: Posted) 
 
 /// Take any one of several locks
 ///
-/// It takes the first that is free, in the order given, or else the first to come free. It never
-/// takes two, also when it is retried with its token. Paused names are passed over. Needs the role
-/// `lock`, for every name.
+/// It takes the first lock that is free, in the order given, or else the first to come free. It
+/// never takes two, even when it is retried with its token. Paused names are passed over. Needs the
+/// role `lock`, for every name.
 #[utoipa::path(
     post, path = "/v1/any/acquire", operation_id = "acquireAny", tag = "locks",
     request_body = AcquireAnyRequest,

@@ -10,8 +10,9 @@ use crate::{
 
 /// See or watch a lock
 ///
-/// A free lock has a status too. With `after` and `wait_ms`, this is how followers watch a
-/// leader; a hold that begins and ends between two looks can be missed. Needs the role `read`.
+/// A free lock has a status too. With `after` and `wait_ms`, the reply comes when the holders
+/// change, which is how followers watch a leader. A lease that begins and ends between two requests
+/// can be missed. Needs the role `read`.
 #[utoipa::path(
     get, path = "/v1/locks/{name}", operation_id = "getLock", tag = "locks",
     params(LockPath, WatchQuery),

@@ -65,7 +65,7 @@ pub struct Cron {
     /// With --check: print JSON
     #[arg(long, requires = "check")]
     json: bool,
-    /// A user's name stands before each command, as in /etc/cron.d
+    /// Expect a user's name before each command, as in /etc/cron.d
     #[arg(long)]
     system: bool,
     /// What every job's name starts with, such as billing:
@@ -74,11 +74,11 @@ pub struct Cron {
     /// The zone of the lines that CRON_TZ does not cover, such as Europe/Berlin
     #[arg(long, value_name = "ZONE", value_parser = zone)]
     tz: Option<TimeZone>,
-    /// How often an occasion may be started, for each line that does not say. Without it, a run
-    /// that fails is not repeated
+    /// How often an occasion may be started, for each line that does not set its own. By default, a
+    /// run that fails is not repeated
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_ATTEMPTS))]
     attempts: Option<u64>,
-    /// Stop a command after this long, for each line that does not say
+    /// Stop a command after this long, for each line that does not set its own time-out
     #[arg(long, value_name = "D", value_parser = duration_from(Duration::from_millis(1)))]
     timeout: Option<Duration>,
     /// Send the last 8 KiB of each run's output to the server, for `leasehold output`

@@ -59,7 +59,7 @@ pub struct Run {
     /// If LEASEHOLD_TOKEN holds this lock, run under that lease and leave it held
     #[arg(long, conflicts_with_all = ["occasion", "or"])]
     reenter: bool,
-    /// Stay, and run each occasion of --schedule
+    /// Keep running, and run each occasion of --schedule
     #[arg(long, requires = "schedule", conflicts_with = "once", help_heading = "Run once")]
     repeat: bool,
     /// The command and its arguments. No shell reads them: for a pipe or `&&`, write sh -c '…'
@@ -79,11 +79,12 @@ pub struct JobFlags {
     /// Stop the command after this long. Its run has failed, and the status is 124
     #[arg(long, value_name = "D", value_parser = duration_from(Duration::from_millis(1)))]
     pub timeout: Option<Duration>,
-    /// The gap from TERM to KILL. Default: 10s after --timeout, and no KILL after a signal
+    /// The time from TERM to KILL. By default it is 10s after --timeout, and a signal that is
+    /// passed on is never followed by KILL
     #[arg(long, value_name = "D", value_parser = duration)]
     pub kill_after: Option<Duration>,
-    /// Who gets a stop first. `command` suits a wrapper that passes it on: the rest get theirs when
-    /// it has ended
+    /// Which processes get a signal to stop. `command` suits a wrapper that passes signals on: the
+    /// rest of its group is signalled only when it has ended
     #[arg(long, value_name = "WHO", default_value = "group")]
     signal: Target,
     /// Print a line on standard error for each decision

@@ -51,7 +51,8 @@ Examples:
 #[derive(Args)]
 #[command(after_help = HELP)]
 pub struct Serve {
-    /// The address and port. Off loopback, a store and a kind of access must be chosen
+    /// The address and port to listen on. For any address but loopback, also give --redis-url or
+    /// --memory, and one of the flags under Access
     #[arg(long, env = "LEASEHOLD_LISTEN", default_value = "127.0.0.1:7420", value_name = "ADDRESS", value_parser = address)]
     listen: SocketAddr,
 
@@ -82,7 +83,8 @@ pub struct Serve {
     /// Let anyone who can connect do everything. The default on loopback
     #[arg(long, env = "LEASEHOLD_NO_AUTH", value_parser = BoolishValueParser::new(), help_heading = "Access")]
     no_auth: bool,
-    /// Without keys: DNS names that clients may use, besides IP addresses and names with no dot
+    /// On a server without API keys, the DNS names by which clients may reach it. IP addresses and
+    /// names with no dot are always allowed
     #[arg(long, env = "LEASEHOLD_ALLOW_HOST", value_name = "NAME", value_delimiter = ',', value_parser = host, help_heading = "Access")]
     allow_host: Vec<String>,
     /// A PEM certificate chain, to serve HTTPS. It is read again when it changes
@@ -94,7 +96,7 @@ pub struct Serve {
         help_heading = "Access"
     )]
     tls_cert: Option<PathBuf>,
-    /// Its PEM private key
+    /// The PEM private key of --tls-cert
     #[arg(
         long,
         env = "LEASEHOLD_TLS_KEY",
@@ -108,11 +110,11 @@ pub struct Serve {
     #[arg(long, env = "LEASEHOLD_MAX_TTL", default_value = "24h", value_name = "D",
           value_parser = duration_from(Duration::from_millis(MIN_TTL_MS)), help_heading = "Limits")]
     max_ttl: Duration,
-    /// Waiters and watchers on this server
+    /// How many requests may be waiting or watching on this server
     #[arg(long, env = "LEASEHOLD_MAX_WAITERS", default_value_t = 50_000, value_name = "N",
           value_parser = value_parser!(u32).range(..=10_000_000), help_heading = "Limits")]
     max_waiters: u32,
-    /// Open connections. Default: 10,000 more than --max-waiters
+    /// How many connections may be open. Default: 10,000 more than --max-waiters
     #[arg(long, env = "LEASEHOLD_MAX_CONNECTIONS", value_name = "N", help_heading = "Limits")]
     max_connections: Option<u32>,
 

@@ -27,7 +27,7 @@ pub struct NotifyFlags {
         group = "notify"
     )]
     notify_url: Vec<String>,
-    /// A file with one of those on each line
+    /// A file with a value of --notify-url on each line
     #[arg(long, env = "LEASEHOLD_NOTIFY_URL_FILE", value_name = "FILE", group = "notify")]
     notify_url_file: Option<PathBuf>,
     /// The shape of each notice

@@ -31,7 +31,7 @@ pub struct StoreFlags {
         help_heading = "Store"
     )]
     redis_url: Option<String>,
-    /// A file that holds that URL
+    /// A file that holds the URL, in place of --redis-url
     #[arg(long, env = "LEASEHOLD_REDIS_URL_FILE", value_name = "FILE", help_heading = "Store")]
     redis_url_file: Option<PathBuf>,
     /// A file that holds Redis's password. It is read again for each new connection
@@ -62,7 +62,7 @@ pub struct StoreFlags {
         help_heading = "Store"
     )]
     redis_cert: Option<PathBuf>,
-    /// Its PEM private key
+    /// The PEM private key of --redis-cert
     #[arg(
         long,
         env = "LEASEHOLD_REDIS_KEY",
@@ -71,15 +71,17 @@ pub struct StoreFlags {
         help_heading = "Store"
     )]
     redis_key: Option<PathBuf>,
-    /// Use the embedded store and keep nothing: one server, whose leases end with it
+    /// Keep the locks in memory only, with no Redis and no state folder. They end with this server,
+    /// so it suits tests
     #[arg(long, env = "LEASEHOLD_MEMORY", value_parser = BoolishValueParser::new(), help_heading = "Store")]
     memory: bool,
-    /// Where this server keeps its copy of everything lasting. Default: a folder under
-    /// $XDG_STATE_HOME/leasehold or ~/.local/state/leasehold
+    /// The folder in which this server keeps its copy of long leases, done marks and runs. Default:
+    /// a folder under $XDG_STATE_HOME/leasehold or ~/.local/state/leasehold
     #[arg(long, env = "LEASEHOLD_STATE_DIR", value_name = "DIR", help_heading = "Store")]
     state_dir: Option<PathBuf>,
-    /// This store is new, so an empty Redis waits 2 s and not --recovery-grace. It is ignored once
-    /// the state folder has been used. The default for a new store on loopback
+    /// Say that this store is new, so that grants on an empty Redis begin after 2 s and not after
+    /// --recovery-grace. It is ignored once the state folder has been used. A new store on loopback
+    /// does not need it
     #[arg(long, env = "LEASEHOLD_FIRST_START", value_parser = BoolishValueParser::new(), help_heading = "Store")]
     first_start: bool,
     /// The start of every key in Redis. Servers with different prefixes share nothing
@@ -91,18 +93,21 @@ pub struct StoreFlags {
         help_heading = "Store"
     )]
     key_prefix: KeyPrefix,
-    /// After Redis may have lost writes, how long new grants pause for a server that stays
-    /// silent. It protects that server's leases up to this long; with 0 they are not outwaited
+    /// Leases up to this long are not written to disk. So if Redis loses data while a server is
+    /// silent, new grants wait this long for that server's leases to run out. With 0 they do not
+    /// wait, which can grant a lock twice
     #[arg(long, env = "LEASEHOLD_RECOVERY_GRACE", default_value = "30s", value_name = "D", value_parser = duration, help_heading = "Store")]
     recovery_grace: Duration,
-    /// The shortest pause after a loss, even when every server is present
+    /// After Redis loses data, make new grants wait at least this long, even if every server is
+    /// present
     #[arg(long, env = "LEASEHOLD_MIN_PAUSE", default_value = "0s", value_name = "D", value_parser = duration, help_heading = "Store")]
     min_pause: Duration,
-    /// Give up on the servers that a recovery awaits after this long, and lose what only they had.
-    /// It is for servers whose state folders do not outlive them. Default: never
+    /// Give up on missing servers after a recovery has waited this long, and lose what only they
+    /// knew. Use it where state folders do not outlive their servers. Default: never
     #[arg(long, env = "LEASEHOLD_FORCE_RECOVERY_AFTER", value_name = "D", value_parser = duration, help_heading = "Store")]
     force_recovery_after: Option<Duration>,
-    /// Replicas that must confirm a grant, renewal or done mark before it is reported
+    /// How many Redis replicas must confirm a grant, a renewal or a done mark before the client is
+    /// told of it
     #[arg(
         long,
         env = "LEASEHOLD_MIN_REPLICAS",
@@ -111,14 +116,17 @@ pub struct StoreFlags {
         help_heading = "Store"
     )]
     min_replicas: u8,
-    /// Start on a Redis with an allkeys-* policy. Each eviction is then a loss, and pauses grants
+    /// Start even on a Redis with an allkeys-* policy. Each eviction then counts as lost data, and
+    /// starts a recovery
     #[arg(long, env = "LEASEHOLD_ALLOW_EVICTION", value_parser = BoolishValueParser::new(), help_heading = "Store")]
     allow_eviction: bool,
-    /// Accept a Redis whose failovers can be neither seen nor confirmed, and so can grant a lock twice
+    /// Accept a Redis whose failovers this server cannot notice. A failover can then grant a lock
+    /// twice
     #[arg(long, env = "LEASEHOLD_ALLOW_HIDDEN_FAILOVER", value_parser = BoolishValueParser::new(), help_heading = "Store")]
     allow_hidden_failover: bool,
 
-    /// Leases, done marks, jobs and runs that this server remembers. Whatever would add more gets 429
+    /// How many leases, done marks, jobs and runs this server may remember. A request that would
+    /// add more gets 429
     #[arg(
         long,
         env = "LEASEHOLD_MAX_REMEMBERED",

@@ -13,21 +13,23 @@ use super::{
     protocol::{Call, MessageSink, Tick},
 };
 
-/// Calls that one connection may have out. More than one, so that a request need not wait for
-/// another's round trip.
+/// How many calls one connection may have in flight. It is more than one, so that a request need
+/// not wait for another's round trip.
 pub const MAX_IN_FLIGHT: usize = 3;
 
 /// A node's number within its back end.
 pub type NodeId = usize;
 
 pub trait Backend: Send + Sync {
-    /// What it does by itself, such as passing on messages. It never returns.
+    /// Does the back end's background work, such as passing on messages. It never returns.
     fn run(&self, messages: MessageSink) -> BoxFuture<'_, ()>;
 
-    /// The bucket's primary, while that can be believed.
+    /// Returns the bucket's primary, if a witness has named it recently enough to be believed. A
+    /// witness is whoever can say which node is the primary: a fresh connection, or a majority of
+    /// the Sentinels or of a Cluster's primaries.
     fn primary(&self, bucket: usize) -> Result<NodeId>;
 
-    /// The same, after waiting for the witnesses if they have not been asked lately.
+    /// Like `primary`, but it first waits for the witnesses if they have not been asked lately.
     fn next_primary(&self, bucket: usize) -> BoxFuture<'_, Result<NodeId>> {
         Box::pin(ready(self.primary(bucket)))
     }
@@ -45,7 +47,7 @@ pub trait Backend: Send + Sync {
         Box::pin(ready(Ok(Vec::new())))
     }
 
-    /// Primaries that are down, full or unfit.
+    /// Describes each primary that is down, full or unfit.
     fn warnings(&self) -> Vec<String> {
         Vec::new()
     }
@@ -58,12 +60,13 @@ pub trait Connection: Send + Sync {
     /// Sends the calls together, and then waits until `replicas` have what they wrote.
     fn send(&self, calls: Vec<Call>, replicas: usize) -> BoxFuture<'_, Result<Replies>>;
 
-    /// Names the process that answered when it was opened.
+    /// Identifies the Redis process that answered when this connection was opened.
     fn process(&self) -> [u8; 16] {
         [b'0'; 16]
     }
 
-    /// How many replicas must confirm any call, because nothing else shows that this is the primary.
+    /// How many replicas must confirm every call, where nothing else can show that this node is
+    /// still the primary.
     fn witnesses(&self) -> usize {
         0
     }
@@ -78,7 +81,7 @@ pub trait Connection: Send + Sync {
         Ok(())
     }
 
-    /// Fails if it denies a command that holders may need.
+    /// Fails if the primary's ACL denies a command that renewals may need.
     fn may_renew(&self) -> Result<()> {
         Ok(())
     }
@@ -95,7 +98,7 @@ pub struct Replies {
     pub replicas: usize,
 }
 
-/// Why a call gave no results. In all but the last case it did not run.
+/// Why a call gave no results. Only after `Failed` may the call have run.
 pub enum Refused {
     UnknownScript,
     /// Its keys lie in several slots.

@@ -53,7 +53,8 @@ impl Routes {
         self.table.read().unwrap().routes[bucket].is_some_and(|route| route.asked >= tick)
     }
 
-    /// Spares the requests of a server that was frozen an error while it asks again.
+    /// Waits for the witnesses' next answer, so that requests do not fail just after this server
+    /// was frozen.
     pub async fn next_primary(&self, bucket: usize) -> Result<NodeId> {
         let updated = self.updated.notified();
         if self.table.read().unwrap().heard.is_none_or(|heard| heard.elapsed() > HEARTBEAT) {

@@ -25,10 +25,10 @@ pub trait Observer: Sync {
     fn note(&self, bucket: usize, epoch: Epoch, changes: &[u8]) -> Result<Owed>;
 }
 
-/// What must be safe before a client hears a reply.
+/// What must be on disk before a client may be given a reply.
 #[derive(Default)]
 pub struct Owed {
-    /// The write to disk that it waits for.
+    /// The write to this server's own disk that the reply waits for.
     pub ticket: Option<u64>,
     /// The position in the log that every server in sync must have.
     pub position: Option<u64>,
@@ -37,9 +37,9 @@ pub struct Owed {
 /// How a request is to be treated.
 #[derive(Default, Clone, Copy)]
 pub struct Terms {
-    /// So many must confirm what it saw or wrote.
+    /// How many replicas must confirm what the request saw or wrote.
     pub replicas: usize,
-    /// After this it may be refused, if the queue is long.
+    /// After this time the request may be refused, if the queue is long.
     pub shed_after: Option<Instant>,
 }
 
@@ -47,8 +47,8 @@ pub enum Answer {
     Ran(Ran),
     /// Redis may have lost writes since the request's stamp was checked. Nothing has changed.
     Unchecked,
-    /// It cannot be answered until the recovery pause has ended.
-    Paused,
+    /// The request cannot be answered until the bucket's recovery has ended.
+    Recovering,
 }
 
 pub struct Ran {
@@ -56,7 +56,7 @@ pub struct Ran {
     /// Whether enough replicas hold everything that the operation saw or wrote.
     pub confirmed: std::result::Result<(), Outage>,
     pub owed: Owed,
-    /// It turned out to need more keys than it declared.
+    /// The request turned out to need more keys than it first declared.
     pub widened: bool,
 }
 
@@ -70,7 +70,7 @@ struct Pending {
     request: Request,
     terms: Terms,
     widened: bool,
-    /// It must go in a call that declares its keys, so that Redis says where its slot is.
+    /// The request must go in a call that declares its keys, so that Redis says where its slot is.
     stays_in_slot: bool,
     caller: oneshot::Sender<Result<Answer>>,
 }
@@ -101,7 +101,7 @@ pub struct Sender {
     pub monotonic: Monotonic,
 }
 
-/// A worker for each node.
+/// Keeps one worker for each node, and hands each request to the right one.
 pub struct Batcher {
     pub backend: Arc<dyn Backend>,
     pub layout: Layout,

@@ -26,7 +26,8 @@ impl Queue {
         self.line_for(&pending).push_back(pending);
     }
 
-    /// For requests that were sent but did not run. They keep their turn.
+    /// Puts requests that were sent but did not run back at the front, so that they keep their
+    /// turn.
     pub fn send_again(&mut self, requests: Vec<Pending>) {
         for pending in requests.into_iter().rev() {
             self.line_for(&pending).push_front(pending);
@@ -47,7 +48,7 @@ impl Queue {
         shed
     }
 
-    /// A quarter is kept for ordinary requests, so that urgent ones cannot starve them.
+    /// A quarter of a batch is kept for ordinary requests, so that urgent ones cannot starve them.
     pub fn next_batch(&mut self, most_ordinary: usize) -> Vec<Pending> {
         let wanted = self.ordinary.len().min(most_ordinary);
         let urgent = self.urgent.len().min(MAX_BATCH - wanted.min(MAX_BATCH / 4));

@@ -16,7 +16,8 @@ use crate::store::{
 /// Requests that were sent in one write, call by call.
 struct Flight {
     calls: Vec<Vec<Pending>>,
-    /// How many replicas are waited for, and how many of those any reply needs.
+    /// `replicas` is how many replicas are waited for. `witnesses` is how many of them must confirm
+    /// before any reply can be believed.
     replicas: usize,
     witnesses: usize,
 }
@@ -32,7 +33,8 @@ pub struct Worker<'a> {
     send_source: bool,
     /// Replicas are not answering, so each `WAIT` blocks the connection for its whole time.
     replicas_lag: bool,
-    /// Falls while calls leave operations undone, so that those are not sent again and again.
+    /// The most ordinary requests in a batch. It falls while calls leave operations undone, so that
+    /// those are not sent again and again.
     most_ordinary: usize,
 }
 
@@ -246,7 +248,7 @@ impl<'a> Worker<'a> {
                 let (reply, widened) = (rest.into(), pending.widened);
                 Ok(Answer::Ran(Ran { reply, confirmed, owed, widened }))
             }
-            (Some(Status::Paused), _) => Ok(Answer::Paused),
+            (Some(Status::Recovering), _) => Ok(Answer::Recovering),
             (Some(Status::Unchecked), _) => Ok(Answer::Unchecked),
             (Some(Status::AllKeys), Keys::Shortcut(name) | Keys::Plain(name)) => {
                 (pending.request.keys, pending.widened) = (Keys::All(name.clone()), true);

@@ -8,10 +8,11 @@ local Log = require('lib/log')
 local Plain = require('lib/plain')
 local Wake = require('lib/wake')
 
--- Entries that a batch may read or remove beyond its operations' fixed cost.
+-- A batch may read or remove this many entries, beyond the fixed cost of its operations.
 local MAX_WORK = 250
 
--- While Redis may lack lasting things, or have some that have ended, clients are told of none.
+-- Whether an operation must wait for the recovery. While Redis may lack lasting things, or still
+-- have some that have ended, clients are told about none of them.
 local function must_wait(path, stage)
   local is_of_a_lease = path == 'ops/renew' or path == 'ops/release'
   return Rule.ChangeOnlyWhatIsWhole
@@ -21,7 +22,7 @@ end
 
 local function on_lock(path, bucket, name, args)
   if bucket.stage > Stage.Whole and must_wait(path, bucket.stage) then
-    return Status.Paused
+    return Status.Recovering
   end
   local lock = bucket.key_count > Keys.LOG and Lock.open(bucket, name)
   if not lock then
@@ -34,8 +35,9 @@ local function on_lock(path, bucket, name, args)
   return reply or Status.Again
 end
 
--- Redis checks undeclared keys only as they are used, so an operation could fail half way while its
--- slot moves. Such a slot refuses a missing key, so reading one that never exists finds out first.
+-- Whether the bucket's slot is wholly on this node. Redis checks undeclared keys only as they are
+-- used, so an operation could fail half way while its slot moves. A moving slot refuses a missing
+-- key, so reading a key that never exists finds that out first.
 local function is_here(bucket_key)
   local found = redis.pcall('MGET', bucket_key, bucket_key .. '?')
   return found[1]
@@ -52,8 +54,8 @@ local function name_keys(batch, bucket_key)
   return at
 end
 
--- An operation with no epoch checks the bucket for itself. One with no name is on the whole bucket.
--- It gives a reply, or else a result that is packed already.
+-- Runs one operation. If it has no epoch, it checks the bucket for itself. If it has no name, it is
+-- about the whole bucket. This returns a reply, or else nil and a result that is packed already.
 local function run(batch, path, number, at, key_count, epoch, fence, offset, latest, name, args)
   if batch.spans_slots and not is_here(KEYS[at]) then
     return Status.Elsewhere
@@ -137,7 +139,7 @@ for i = header_at + 1, #ARGV do
   if ran then
     results[i - header_at] = result or cmsgpack.pack(batch.changes, reply)
   else
-    -- Whatever it has logged keeps its position.
+    -- The failed operation may have logged something, so the bucket's position is saved.
     pcall(Bucket.save, batch.bucket)
     local why = type(reply) == 'table' and reply.err or reply
     results[i - header_at] = cmsgpack.pack(batch.changes, Status.Failed, why)

@@ -68,7 +68,7 @@ fn encode(record: &impl Serialize) -> Vec<u8> {
     rmp_serde::to_vec_named(record).expect("a Vec takes any bytes")
 }
 
-/// None for an ending.
+/// Returns None for a row that records an ending.
 fn convert_row(row: &[u8], bucket: Option<&Bucket>) -> io::Result<Option<Change>> {
     let cut_short = || damaged("a change is cut short");
     let (position, key, has_ended, record) = read_change(row).ok_or_else(cut_short)?;
@@ -124,7 +124,7 @@ pub fn migrate_folder(disk: &dyn Disk) -> io::Result<()> {
         server.short_for = server.short_for.saturating_sub(now);
         edits.push((b"s".into(), encode(&server)));
     }
-    // A dot that no Redis has seen, so that the copy is merged once.
+    // The copy gets a dot that no Redis has seen, so that it is merged once.
     let unseen = (fastrand::u64(1..1 << 48).to_be_bytes(), [1_u64, 0].map(u64::to_be_bytes));
     for (number, bucket) in &buckets {
         let Bucket { high, origin, ref names, anchor: Anchor { store, offset }, .. } = *bucket;

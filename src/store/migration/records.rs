@@ -43,7 +43,7 @@ impl<'a> Rewrite<'a> {
         if time == 0 { 0 } else { time.saturating_add_signed(-self.offset) }
     }
 
-    /// This and the next three return the thing's fence and its end.
+    /// This method and the next three return the thing's fence and its end.
     fn lease(&mut self) -> Option<(u64, u64)> {
         let fence = self.keep(18).and_then(|_| self.keep_fence())?;
         let [granted, ends, ttl, min_hold] = self.take()?;
@@ -92,7 +92,8 @@ impl<'a> Rewrite<'a> {
     }
 }
 
-/// `key` is a change's, and `offset` the earlier clock's. None if the record is cut short.
+/// Converts one record. `key` is its change's key, and `offset` is the earlier clock's offset. It
+/// returns None if the record is cut short.
 pub fn convert(dot: Dot, key: &[u8], record: &[u8], offset: i64) -> Option<Change> {
     let mut rewrite = Rewrite { old: record, new: Vec::new(), offset };
     let id = &key[key[1..].iter().position(|byte| *byte == 0)? + 2..];

@@ -32,12 +32,14 @@ const CARRIED: [&str; 2] = [":w:", ":a:"];
 
 #[derive(Default)]
 pub struct Migration {
-    /// How many have run. The buckets that find an earlier format together share one.
+    /// How many migrations have run. The buckets that find an earlier format at the same time share
+    /// one.
     runs: Mutex<u64>,
 }
 
 impl Migration {
-    /// Call it before any bucket is used. If Redis is away, the buckets' readings find the format.
+    /// Call this before any bucket is used. If Redis is down then, each bucket finds its format
+    /// when it first reads the clock.
     pub async fn at_start(&self, batcher: &Batcher) -> Result<()> {
         let read = async |bucket| {
             Draft { batcher, bucket, epoch: 0, offset: 0, origin: Epoch(0) }
@@ -79,7 +81,8 @@ impl Migration {
 }
 
 async fn migrate(batcher: &Batcher, node: usize, drafts: Vec<Draft<'_>>) -> Result<()> {
-    // Nothing is changed unless Redis allows this. A pattern that is all text costs it least.
+    // Nothing is changed unless Redis allows `SCAN`. A pattern with no wildcard is the cheapest way
+    // to find out.
     batcher.backend.scan(node, batcher.layout.channel.clone()).await?;
     let drafts = join_all(drafts.into_iter().map(Draft::begin)).await;
     let drafts = drafts.into_iter().collect::<Result<Vec<_>>>()?;
@@ -132,7 +135,7 @@ impl Draft<'_> {
         match self.batcher.run(request, Terms::default()).await? {
             Answer::Ran(ran) => ran.read::<Op>(),
             // Another server has finished first, or Redis has lost some of the draft.
-            Answer::Unchecked | Answer::Paused => Err(Outage::Migrating.into()),
+            Answer::Unchecked | Answer::Recovering => Err(Outage::Migrating.into()),
         }
     }
 

@@ -10,7 +10,7 @@ const FITS: &str = "a Vec takes any bytes";
 pub trait Arg {
     fn write(&self, out: &mut Vec<u8>);
 
-    /// False for what Lua may as well see as nil.
+    /// False for a value that can be left out, because Lua treats nil the same.
     fn is_given(&self) -> bool {
         true
     }

@@ -8,9 +8,10 @@ table!(
         /// Stands in for the replication ID where a script cannot see that.
         process: [u8; 16],
         server: u64,
-        /// The same as text.
+        /// `server` as text.
         id: &'a str,
-        /// Random. It tags what the call logs, and names an epoch that it begins.
+        /// A random number. It tags what the call logs, and is the ID of any epoch that the call
+        /// begins.
         nonce: u64,
         grace: u64,
         min_pause: Option<u64>,
@@ -33,11 +34,11 @@ table!(
 /// What a server knows of a bucket. An operation runs only if the bucket agrees with it.
 #[derive(Debug, Clone, Copy)]
 pub struct Stamp {
-    /// None for an operation that checks the bucket for itself.
+    /// This is None for an operation that checks the bucket for itself.
     pub epoch: Option<Epoch>,
-    /// The highest that the server has seen. A bucket whose own is lower has lost writes.
+    /// The highest fence that the server has seen. A bucket with a lower one has lost writes.
     pub fence: u64,
-    /// Of the store's clock. If it has been set since, the count may be wrong.
+    /// The offset of the store's clock. If it has changed since, the server's count may be wrong.
     pub offset: i64,
     pub count: Option<Count>,
 }
@@ -144,19 +145,21 @@ impl Words {
 words! {
     /// What an operation answers in place of a reply.
     Status {
-        /// It cannot be answered until the bucket's recovery pause has ended.
-        Paused,
+        /// The operation cannot be answered until the bucket's recovery has ended.
+        Recovering,
         /// The bucket does not agree with the stamp. Nothing has changed.
         Unchecked,
-        /// It needs more keys than it declared. Nothing has changed.
+        /// The operation needs more keys than it declared. Nothing has changed.
         AllKeys,
-        /// Its slot may not be wholly on this node, so it must declare its keys. Nothing has changed.
+        /// The operation's slot may not be wholly on this node, so it must declare its keys.
+        /// Nothing has changed.
         Elsewhere,
         /// The call has done enough work. Nothing has changed.
         Deferred,
-        /// It has cleared away some expired entries, and more are left.
+        /// The operation has removed some expired entries and more are left, so it must run again.
         Again,
-        /// It raised an error, whose text follows. That spoils no other operation.
+        /// The operation raised an error, whose text follows. That does not affect the others in
+        /// the call.
         Failed,
     }
 }

@@ -1,5 +1,6 @@
-//! What `lua/lib/changes.lua` tells: that a thing is there, or that it has ended. The state folder
-//! stores these bytes too, so they are stored format: see `docs/storage.md`.
+//! A change says that a thing exists, or that it has ended. `lua/lib/changes.lua` makes them. The
+//! state folder stores these bytes too, so they are part of the stored format: see
+//! `docs/storage.md`.
 
 use std::sync::Arc;
 
@@ -24,11 +25,13 @@ words! {
 words! {
     /// How far a change must get.
     Reach {
-        /// This server's memory. It has no dot: its position is the bucket's last fence.
+        /// Only this server's memory. Such a change has no dot, and its position is the bucket's
+        /// last fence.
         Journal,
-        /// Every server's copy, in time.
+        /// Every server's copy, though no reply waits for that.
         Log,
-        /// The same, and it is not reported before it is on the disk of every server in sync.
+        /// Every server's copy. It is not reported before it is on the disk of every server in
+        /// sync.
         Disk,
     }
 }
@@ -58,7 +61,7 @@ pub fn six_bytes(bytes: &[u8]) -> u64 {
 }
 
 impl Change {
-    /// Takes one from the front.
+    /// Takes one change from the front of the bytes.
     pub fn take(bytes: &mut &[u8]) -> Option<Self> {
         let value_at = KEY + length_at(bytes, KEY - 2)? + 2;
         let length = length_at(bytes, value_at - 2).filter(|length| *length >= RECORD)?;
@@ -66,7 +69,7 @@ impl Change {
         Some(Self(bytes.split_off(..value_at + length)?.into()))
     }
 
-    /// Something that is there, with its fence, its end and its record.
+    /// Makes the change for a thing that exists, from its fence, its end and its record.
     pub fn new(dot: Dot, key: &[u8], (fence, ends, record): (u64, u64, &[u8])) -> Self {
         let length = |length: usize| (length as u16).to_be_bytes();
         let parts: [&[u8]; _] = [
@@ -92,7 +95,7 @@ impl Change {
         std::iter::from_fn(move || Self::take(&mut bytes))
     }
 
-    /// What the keys of one lock's things of a kind start with.
+    /// Returns the common start of the keys of one lock's things of one kind.
     pub fn prefix(kind: Kind, name: &Name) -> Vec<u8> {
         [&[kind as u8], name.as_str().as_bytes(), &[0]].concat()
     }
@@ -131,7 +134,7 @@ impl Change {
         self.value()[0] & HAS_ENDED > 0
     }
 
-    /// A copy keeps an ending only if a vector might not show it.
+    /// Whether a copy stores this change. It stores an ending only if the vector might not show it.
     pub fn is_kept(&self) -> bool {
         self.value()[0] & (HAS_ENDED | SHADOWS) != HAS_ENDED
     }
@@ -153,7 +156,8 @@ impl Change {
         &self.value()[RECORD..]
     }
 
-    /// The same change by a clock that is so far ahead. `lib/shift.lua` moves its other times.
+    /// Returns the same change for a clock that is `by` milliseconds ahead. `lib/shift.lua` moves
+    /// the times inside its record.
     pub fn shifted(&self, by: i64) -> Self {
         if by == 0 {
             return self.clone();

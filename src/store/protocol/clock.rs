@@ -12,12 +12,12 @@ use super::timing::DRIFT;
 /// This host's monotonic clock. It never steps, but it stands still while the machine is suspended.
 #[derive(Clone, Default)]
 pub struct Monotonic {
-    /// The simulation sets it, in microseconds.
+    /// How far the simulation has put this clock back, in microseconds.
     #[cfg(test)]
     pub behind: std::sync::Arc<std::sync::atomic::AtomicU64>,
 }
 
-/// A reading of it.
+/// One reading of the monotonic clock.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tick(Instant);
 

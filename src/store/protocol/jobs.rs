@@ -10,10 +10,10 @@ use crate::domain::{
 
 operations! {
     "cancel", Ordinary, Client, Cancel<'a> {
-        /// None for the running one.
+        /// With None, the running occasion is cancelled.
         once: Option<&'a OnceId>,
         note: Option<&'a Note>,
-        /// The least, for an occasion that is not running.
+        /// The least time to remember the cancel, if the occasion is not running.
         remember: u64,
     } -> Cancelled;
 
@@ -32,9 +32,9 @@ operations! {
     "review_job", Ordinary, Client, ReviewJob {} -> Reviewed;
 
     "check_occasions", Ordinary, Client, CheckOccasions<'a> {
-        /// As the review gave it.
+        /// The value that the review gave.
         after: u64,
-        /// By the wall clock, each with its once ID.
+        /// The occasions' instants by the wall clock, and their once IDs.
         instants: &'a [u64],
         onces: &'a [String],
         next_check: u64,
@@ -54,10 +54,11 @@ operations! {
         command: Option<&'a str>,
         /// How long the host stays listed.
         stay: u64,
-        /// The host stays, and the copy has room.
+        /// The host is not leaving and the copy has room, so the job may be added.
         may_add: bool,
         retire: bool,
-        /// For a job that has no due time, or one from another schedule. None if it never comes.
+        /// The due time to set if the job has none, or has one from another schedule. It is None if
+        /// the schedule never fires.
         due: Option<u64>,
         remember: u64,
         after: u64,

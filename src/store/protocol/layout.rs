@@ -7,8 +7,9 @@ use crate::domain::{Invalid, Name};
 pub const BUCKETS: usize = 128;
 const SLOTS_PER_BUCKET: usize = 16_384 / BUCKETS;
 
-/// Each key's name in Lua, and what follows the bucket and `FORMAT` in Redis. The lock's name
-/// follows those that end in a colon. An operation declares the first so many.
+/// Each key's name in Lua, and the text that follows the bucket and `FORMAT` in Redis. Where that
+/// text ends in a colon, the lock's name follows it. An operation declares the keys from the start
+/// of this list, as many as it needs.
 pub const KEYS: [(&str, &str); 27] = [
     ("BUCKET", ""),
     ("ENDS", ":ends"),
@@ -40,7 +41,7 @@ pub const KEYS: [(&str, &str); 27] = [
     ("PREFIX_MARKS", ":d:."),
 ];
 const RECORD: usize = 3;
-/// In every key but a bucket's record, so that a migration can write beside what it reads.
+/// This is in every key but a bucket's record, so that a migration can write beside what it reads.
 pub const FORMAT: &str = ":3";
 pub const SHORTCUT: usize = 5;
 pub const PLAIN: usize = 9;
@@ -145,7 +146,8 @@ impl Layout {
         &self.buckets[bucket]
     }
 
-    /// A pattern for the keys of every bucket. A prefix has nothing that is special in one.
+    /// Returns a pattern for the keys of every bucket. A key prefix has no character that is
+    /// special in a pattern.
     pub fn any_key(&self) -> String {
         format!("{}{{*}}:*", self.channel.trim_end_matches("wake"))
     }

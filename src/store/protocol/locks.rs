@@ -17,7 +17,7 @@ operations! {
         note: Option<&'a Note>,
         key: Option<&'a Name>,
         owner: Option<&'a Owner>,
-        /// None for an exclusive lease.
+        /// This is None for an exclusive lease.
         max_holders: Option<u64>,
         min_hold: Option<u64>,
         once: Option<&'a OnceId>,
@@ -26,9 +26,9 @@ operations! {
         failure_is_final: bool,
         retry_delay: Option<u64>,
         due: Option<u64>,
-        /// It needs `remember`.
+        /// It can be set only together with `remember`.
         override_pause: bool,
-        /// How long a refused caller keeps its place. None gives it up.
+        /// How long a refused caller keeps its place. With None it gives the place up.
         stay: Option<u64>,
         /// Tells apart the requests that share a token.
         request: Option<u64>,
@@ -36,20 +36,20 @@ operations! {
         waits: bool,
         /// An earlier try of the request was put in line.
         joined: bool,
-        /// The server could not remember a grant.
+        /// The server has no room to remember a grant.
         no_room: bool,
     } -> Acquired;
 
     "renew", Urgent, Client, Renew<'a> {
         token: TokenId,
-        /// None for the length asked for at acquire.
+        /// With None, the lease gets the length that was asked for at acquire.
         ttl: Option<u64>,
         note: Option<&'a Note>,
-        /// The job is not overdue for so long.
+        /// The job is not overdue for at least this long.
         due: Option<u64>,
         /// A release that states no outcome is to count as failed.
         failed: bool,
-        /// It belongs to a grant that has yet to be reported.
+        /// This renewal is part of a grant that has yet to be reported.
         unreported: bool,
         /// The copy is full, so a short lease cannot become a lasting one.
         no_room: bool,
@@ -66,9 +66,9 @@ operations! {
     "abandon", Urgent, Server, Abandon {
         token: TokenId,
         request: u64,
-        /// How long the request's place stays. None frees it.
+        /// How long the request's place stays. With None it is freed.
         stay: Option<u64>,
-        /// No client knows the token, so its lease goes too.
+        /// No client knows the token, so its lease is removed too.
         take_back: bool,
     } -> Done;
 
@@ -103,7 +103,7 @@ operations! {
 replies! {
     enum Acquired {
         Granted(Grant),
-        /// Granted, with the token that is now at the head of the line.
+        /// The lease is granted. The second field is the token that is now at the head of the line.
         Handed(Grant, ByteArray<16>),
         Lost,
         SharedToken,
@@ -112,7 +112,7 @@ replies! {
         JobPaused(JobPause),
         TooManyHolders,
         NoRoom,
-        /// In line, and to try again after so long.
+        /// The caller is in line, and should try again after this long.
         AtHead(u64),
         Queued,
         Held {
@@ -155,8 +155,8 @@ replies! {
 #[derive(Debug, Deserialize)]
 pub struct Refreshed {
     pub without_place: Vec<ByteArray<16>>,
-    /// With how long it is blocked.
+    /// The token at the head of the line, and how long the holders keep it out.
     pub head: Option<(ByteArray<16>, u64)>,
-    /// Only for a watched lock.
+    /// This is given only for a lock that is watched.
     pub version: Option<String>,
 }

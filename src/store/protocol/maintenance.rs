@@ -6,7 +6,8 @@ use super::{operations, replies};
 use crate::domain::Name;
 
 operations! {
-    /// Between bounds as `ZRANGE BYLEX` takes them. Some of the names may have expired.
+    /// Reads names between two bounds, written as `ZRANGE BYLEX` takes them. Some of the names may
+    /// have expired.
     "names", Ordinary, Server, Names<'a> {
         from: &'a str,
         to: &'a [u8],
@@ -28,7 +29,7 @@ operations! {
 }
 
 replies! {
-    /// Of an operation that has nothing to tell.
+    /// The reply of an operation that has nothing to tell.
     enum Done { Ok }
 }
 
@@ -37,7 +38,7 @@ replies! {
 pub struct Survey {
     /// The sweep has something to remove.
     pub has_ended: bool,
-    /// Some jobs whose state time has changed.
+    /// Some jobs whose state has changed just because time has passed.
     pub stale_jobs: Vec<Name>,
     /// The log has more to trim.
     pub has_old_entries: bool,

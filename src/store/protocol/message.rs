@@ -34,13 +34,13 @@ pub struct Segment {
     pub epoch: Epoch,
     pub from: Cursor,
     pub to: Cursor,
-    /// Of the clock by which the changes end.
+    /// The offset of the clock by which these changes end.
     pub offset: i64,
     pub changes: Vec<Change>,
 }
 
 impl Segment {
-    /// Takes one from the front, as `lib/log.lua` packs it.
+    /// Takes one segment from the front of the bytes, as `lib/log.lua` packs it.
     fn take(bytes: &mut &[u8]) -> Option<Self> {
         let head = bytes.split_off(..47)?;
         let cursor =
@@ -83,7 +83,7 @@ pub enum Wake {
     Triggered {
         name: Name,
     },
-    /// A recovery pause has ended.
+    /// A recovery has ended.
     Resumed {
         bucket: usize,
     },
@@ -96,7 +96,7 @@ pub enum Wake {
 pub enum Gossip {
     /// Something has changed, so the next heartbeats should not wait.
     Look { from: u64 },
-    /// How far its disk has the log, in some buckets.
+    /// How far the sender's disk has the log, in some buckets.
     Synced { from: String, buckets: Vec<(usize, Dot)> },
     /// A reply waits for the servers in sync, and has not heard from all.
     Ask { bucket: usize },

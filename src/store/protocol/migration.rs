@@ -4,7 +4,8 @@ use serde_bytes::ByteBuf;
 
 use super::{Change, Done, Epoch, operations, replies};
 
-/// Stands in front of a bucket's earlier record while it is migrated. Every release refuses it.
+/// This byte stands in front of a bucket's earlier record while it is migrated. Every release
+/// refuses such a record.
 pub const MIGRATING: u8 = 0x83;
 /// The entries that one operation moves.
 pub const PAGE: u64 = 100;
@@ -51,7 +52,7 @@ operations! {
 
 replies! {
     enum Begun {
-        /// With the draft's epoch, the offset of the earlier clock, and the store's ID.
+        /// The fields are the draft's epoch, the offset of the earlier clock, and the store's ID.
         Draft(u64, i64, Epoch),
         /// The bucket is in no earlier format.
         Nothing,

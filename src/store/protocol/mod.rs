@@ -58,7 +58,8 @@ pub trait Operation: Arg {
 /// Whom the reply is for.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Audience {
-    /// It waits while recovery lets this server report nothing, and until what it reveals is safe.
+    /// The operation waits while this server may not report, and its reply waits until what it
+    /// reveals is on disk.
     Client,
     Server,
 }
@@ -80,7 +81,7 @@ pub fn nonzero(number: u64) -> Option<u64> {
 pub struct Module {
     pub path: &'static str,
     pub lua: &'static str,
-    /// None for a library.
+    /// This is None for a file in `lib/`.
     pub arguments: Option<&'static [&'static str]>,
 }
 

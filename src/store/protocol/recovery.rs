@@ -8,9 +8,9 @@ use serde_bytes::ByteBuf;
 
 use super::{Change, Done, Epoch, Survey, Vector, operations, replies, words};
 
-/// Each adds its heartbeats to Redis's idle load.
+/// The servers are limited because each adds its heartbeats to Redis's idle load.
 pub const MAX_SERVERS: usize = 128;
-/// Each confirms every lasting change.
+/// The servers in sync are limited because each confirms every lasting change.
 pub const MAX_IN_SYNC: usize = 5;
 
 words! {
@@ -19,7 +19,7 @@ words! {
         Serving,
         /// Redis has everything lasting. Some short leases may still be missing.
         Whole,
-        /// It has every lasting lease, so holders can renew.
+        /// Redis has every lasting lease, so holders can renew.
         HasLeases,
         Lacking,
     }
@@ -27,55 +27,58 @@ words! {
 
 operations! {
     "read_clock", Urgent, Server, ReadClock {
-        /// The bucket's, as the server last read them.
+        /// The clock's offset and lost time, as the server last read them.
         offset: i64,
         lost: u64,
         agreed: Option<u64>,
-        /// None if it has not read the clock since it started.
+        /// The server's count, or None if it has not read the clock since it started.
         latest: Option<u64>,
-        /// Redis's clock is ahead of its count, or it has none.
+        /// Asks for the clock to be set back, because it is ahead of the server's count or the
+        /// server has no count.
         sets_back: bool,
     } -> Timed;
 
     "heartbeat", Urgent, Server, Heartbeat {
-        /// Of the list of members, as the server last read it.
+        /// The version of the list of members that the server last read.
         version: u64,
-        /// The agreed time at its last heartbeat.
+        /// The agreed time at the server's previous heartbeat.
         heard_at: u64,
     } -> Pulse;
 
     "check_in", Urgent, Server, CheckIn<'a> {
         version: u64,
-        /// The one that the server is in, or 0.
+        /// The epoch that the server is in, or 0.
         epoch: Epoch,
-        /// The highest fence that it has seen.
+        /// The highest fence that the server has seen.
         high: u64,
         has_crashed: bool,
-        /// The log has other entries than it has read at the same positions.
+        /// The log has different entries from those that the server read at the same positions.
         has_diverged: bool,
-        /// The store that its copy is of, when that was begun, and when the copy last ran on it.
+        /// The ID of the store that its copy belongs to, when that store was begun, and when the
+        /// copy last served it.
         origin: Option<u64>,
         born: u64,
         ran_at: u64,
-        /// Its copy's vector, until it is in some bucket's epoch.
+        /// Its copy's vector. It is sent only until the server has joined some bucket.
         seen: Option<&'a Vector>,
-        /// The members that it remembers. It last knew of no others at this fence and this time,
-        /// which is so long ago.
+        /// The members that the server remembers. The next three fields say when it last knew that
+        /// there were no others: the fence then, the time then, and how long ago that is.
         names: &'a str,
         names_at: u64,
         heard_at: u64,
         away: u64,
-        /// It may report, as far as it knows, and it has served since it started.
+        /// Whether the server believes that it may report, and whether it has served since it
+        /// started.
         is_member: bool,
         is_senior: bool,
-        /// As a newcomer: it has waited its longest, replicas have its name, and the member that
-        /// last ran on its folder.
+        /// These three are for a newcomer: whether it has waited the longest that it must, whether
+        /// replicas have confirmed its name, and the member that last ran on its folder.
         has_waited: bool,
         is_confirmed: bool,
         former: Option<&'a str>,
         /// On the embedded store: how long the short leases from before a crash may last.
         forgotten_for: Option<u64>,
-        /// It has restored its journal and merged its copy, in this epoch.
+        /// The server has restored its journal and merged its copy in this epoch.
         restored: bool,
         /// Its folder's name, its version and its host.
         about: Option<&'a str>,
@@ -85,9 +88,9 @@ operations! {
     "restore", Ordinary, Server, Restore<'a> { changes: &'a [Change] } -> Vec<Merged>;
 
     "merge_turn", Urgent, Server, MergeTurn<'a> {
-        /// None to begin.
+        /// This is None in the call that begins a merge.
         term: Option<u64>,
-        /// Not only the leases are in.
+        /// The whole copy is merged, and not only its leases.
         is_last: bool,
         /// The copy's vector and its `Kind::Member` entries, when the merge began.
         seen: &'a Vector,
@@ -96,7 +99,7 @@ operations! {
         formers: &'a str,
     } -> Turn;
 
-    /// Of one lock. Replies for `gone`, and then for `changes`.
+    /// Merges changes of one lock. The replies are for `gone`, and then for `changes`.
     "merge", Ordinary, Server, Merge<'a> { term: u64, gone: &'a [Change], changes: &'a [Change] } -> Vec<Merged>;
 
     /// With no position, it reads from the start of this epoch.
@@ -110,7 +113,8 @@ operations! {
 
     "adopt", Ordinary, Server, Adopt { from: u64 } -> Adopted;
 
-    /// Replies with how many members have been silent since a time, or since now, and with now.
+    /// Replies with how many members have been silent since `since`, which is now by default, and
+    /// with the time now.
     "leave", Urgent, Server, Leave { since: Option<u64> } -> (usize, u64);
 
     "publish", Urgent, Server, Publish<'a> { message: &'a [u8] } -> Done;
@@ -123,13 +127,13 @@ operations! {
 replies! {
     enum Timed {
         Reading(Reading),
-        /// The first byte of the bucket's record.
+        /// The bucket is in another format. This is the first byte of its record.
         OtherFormat(u8),
     }
 
     enum Pulse {
         Beat(Beat),
-        /// Something has changed.
+        /// Something has changed, so the server must check in.
         CheckIn,
     }
 
@@ -158,7 +162,7 @@ replies! {
     }
 
     enum Turn {
-        /// With its term, and Redis's vector.
+        /// The server has the turn. The fields are its term and Redis's vector.
         Yours(u64, Vector),
         Taken,
         Done,
@@ -170,7 +174,7 @@ replies! {
         Diverged,
     }
 
-    /// Where to go on.
+    /// `More` has the fence to go on from.
     enum Adopted { More(u64), All }
 }
 
@@ -179,7 +183,8 @@ replies! {
 pub struct Reading {
     pub time: u64,
     pub offset: i64,
-    /// How much time the clock has lost to servers that had not kept time.
+    /// How much time the clock has lost by being set back for servers whose counts had fallen
+    /// behind.
     pub lost: u64,
 }
 
@@ -189,12 +194,12 @@ pub struct Beat {
     /// The time that has surely come.
     pub agreed: u64,
     pub fence: u64,
-    /// The end of the log.
+    /// The position and the tag of the log's end.
     pub position: u64,
     pub tag: u64,
-    /// Their record, or nothing.
+    /// The record of the counts of jobs, which is empty if there are none.
     pub job_counts: ByteBuf,
-    /// For the one server whose turn it is.
+    /// This is given to one server a second, if there is maintenance to do.
     #[serde(default)]
     pub survey: Option<Survey>,
 }
@@ -203,7 +208,7 @@ pub struct Beat {
 pub struct Listed {
     pub beat: Beat,
     pub epoch: Epoch,
-    /// This call began it.
+    /// This call began the epoch.
     pub has_begun: bool,
     pub origin: u64,
     pub born: u64,
@@ -216,7 +221,7 @@ pub struct Listed {
     pub about: BTreeMap<String, String>,
     pub is_seen: bool,
     pub has_newcomers: bool,
-    /// So many replicas must confirm this newcomer's name.
+    /// How many replicas must confirm this newcomer's name.
     pub unconfirmed: Option<usize>,
     pub pause: Option<Paused>,
 }
@@ -225,14 +230,15 @@ pub struct Listed {
 pub struct Paused {
     pub cause: Cause,
     pub left: u64,
-    /// For so long some server may still use the old primary, and nothing is reported.
+    /// For this long some server may still use the old primary, so nothing is reported.
     pub quiet: u64,
     pub awaited: String,
-    /// It may end soon, so requests wait for it.
+    /// The recovery may end soon, so requests should wait for it.
     pub brief: bool,
-    /// The list of members is known to be whole.
-    pub witnessed: bool,
-    /// Redis has every change that was made in this epoch before this fence.
+    /// The list of members is known to be complete.
+    pub has_complete_list: bool,
+    /// Redis still has every change that was made in the epoch `follows` before the fence
+    /// `survived`.
     pub follows: Epoch,
     pub survived: u64,
     /// Redis had nothing of the bucket.
@@ -241,7 +247,7 @@ pub struct Paused {
     pub is_whole: bool,
     /// Servers that were in sync are missing, and none that has come can stand in for them.
     pub needs_operator: bool,
-    /// What each missing server said of itself.
+    /// The name and host of each missing server.
     #[serde(default)]
     pub about: BTreeMap<String, String>,
 }
@@ -249,7 +255,7 @@ pub struct Paused {
 #[derive(Debug, Deserialize)]
 pub struct LogPage {
     pub changes: ByteBuf,
-    /// Where to go on, unless this is the log's end.
+    /// The position to go on from, or None at the log's end.
     pub next: Option<u64>,
     /// Redis's vector for the earlier epochs, and the end of this one's log.
     pub seen: Vector,

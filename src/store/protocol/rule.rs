@@ -7,7 +7,7 @@ words! {
     Rule {
         /// Each call compares Redis's replication ID with the bucket's.
         CheckWhoAnswers,
-        /// So too its count of evicted keys.
+        /// Each call compares Redis's count of evicted keys with the bucket's.
         NoticeEviction,
         /// A bucket that lacks what a server has seen has lost writes.
         NoticeGoingBack,
@@ -39,8 +39,8 @@ words! {
         RememberMembers,
         /// Grants resume early only when every member has checked in.
         AwaitEveryMember,
-        /// And only if the list of members is known to be whole.
-        NeedAWitness,
+        /// Grants resume early only if the list of members is known to be complete.
+        NeedACompleteList,
         /// An empty Redis is not taken for a new one without evidence.
         DoubtAnEmptyRedis,
         /// A silent server is struck off only when its short leases have run out.
@@ -55,7 +55,7 @@ words! {
         DropWhatHasEnded,
         /// Something lasting is reported only when every server in sync has confirmed it.
         WaitForAllInSync,
-        /// Which it does only once that is on its own disk.
+        /// A server confirms a change only once that is on its own disk.
         SyncBeforeConfirming,
         /// A server that was in sync is awaited, unless another stands in for it.
         WaitForTheMissing,
@@ -71,9 +71,10 @@ words! {
         LogEndings,
         /// What the log says has ended is not restored.
         HeedTheLog,
-        /// During a pause, nothing is said to be absent.
+        /// During a recovery, no client is told that something is absent.
         WaitOnWhatIsAbsent,
-        /// No rule of safety: the property test runs every call with `lib/plain.lua` and without.
+        /// This is not a rule of safety. The property test runs every call with `lib/plain.lua` and
+        /// without.
         TakeShortcuts,
     }
 }

@@ -7,7 +7,7 @@ use serde_bytes::ByteBuf;
 
 use super::Arg;
 
-/// The random ID of a bucket's life between two losses.
+/// The random ID of an epoch, which is a bucket's life between two losses.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize,
 )]
@@ -27,7 +27,7 @@ pub struct Dot {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Vector(BTreeMap<Epoch, u64>);
 
-/// An epoch (6) and a position (8).
+/// An entry has 6 bytes for the epoch and 8 for the position.
 const ENTRY: usize = 14;
 
 impl Vector {

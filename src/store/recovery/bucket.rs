@@ -2,9 +2,9 @@
 //! to send, and tells it what came of that. `docs/safety.md` gives the argument.
 //!
 //! ```text
-//! Starting ──> Paused ──> Serving ──> Left
-//!     │          ^───────────┤  a loss
-//!     └──────────────────────┘  no pause
+//! Starting ──> Recovering ──> Serving ──> Left
+//!     │            ^─────────────┤  a loss
+//!     └──────────────────────────┘  no recovery is under way
 //! ```
 
 use std::time::Duration;
@@ -29,10 +29,10 @@ use crate::store::{
 };
 
 enum Phase {
-    /// It is in no epoch yet.
+    /// The server has not joined an epoch yet.
     Starting,
     /// Redis may have lost writes.
-    Paused(BucketPause),
+    Recovering(BucketPause),
     Serving,
     Left,
 }
@@ -47,7 +47,8 @@ pub struct BucketPause {
 /// What a server gives to each epoch that it enters.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Work {
-    /// Its short leases from this fence on. An empty Redis needs none of their endings.
+    /// The server restores its short leases from this fence on. If Redis is empty, their endings
+    /// are not needed.
     Journal {
         survived: u64,
         empty: bool,
@@ -68,15 +69,15 @@ enum Check {
 
 pub enum Call<'a> {
     ReadClock(ReadClock),
-    /// With how many replicas should confirm it.
+    /// The number is how many replicas should confirm the call.
     CheckIn(CheckIn<'a>, usize),
     Heartbeat(Heartbeat),
 }
 
 pub enum Event {
-    /// With whether the call set it back.
+    /// The flag says whether the call set the clock back.
     Clock(Reading, bool),
-    /// With whether replicas confirmed the check-in.
+    /// The flag says whether replicas confirmed the check-in.
     Listed(Box<Listed>, bool),
     Beat(Beat),
     ListChanged,
@@ -96,16 +97,16 @@ pub struct Actions {
 /// Why an operation cannot run yet.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Hold {
-    /// This server must be heard first.
+    /// This server must first send a heartbeat or check in.
     Unchecked,
-    /// It waits for the others, or for its own merge.
+    /// This server waits for the other servers, or for its own merge.
     Others,
 }
 
 /// What is the same for all of a process's buckets.
 #[derive(Clone)]
 pub struct Process {
-    /// Random, as twelve hex digits.
+    /// A random ID of twelve hex digits.
     pub id: String,
     pub has_crashed: bool,
     pub grace: Duration,
@@ -129,15 +130,18 @@ pub struct Bucket {
     /// Why the last heartbeat failed, if it did.
     pub failure: Option<StoreError>,
     fresh_until: Tick,
-    /// When it found that it may have been suspended, until the witnesses have been asked again.
+    /// When this server found that it may have been suspended. It is cleared once the witnesses
+    /// have been asked again.
     pub woke_at: Option<Tick>,
-    /// Redis's own time at the last reading, and both clocks when it last knew all the members.
+    /// `wall` is Redis's own time at the last reading. `heard` has the monotonic time and Redis's
+    /// time at which this server last knew all the members.
     wall: i64,
     heard: Option<(Tick, i64)>,
-    /// The highest fence that it has seen in this epoch, and the highest that a restart would find.
+    /// The highest fence that this server has seen in this epoch, and the highest that it would
+    /// find on its disk after a restart.
     high: u64,
     pub high_on_disk: u64,
-    /// As in `Saved`.
+    /// `Saved` describes this field and the next four.
     origin: Option<u64>,
     born: u64,
     ran_at: u64,
@@ -216,13 +220,14 @@ impl Bucket {
         self.ran_at
     }
 
-    /// The other processes that this folder answers for.
+    /// The earlier processes on this folder that may still be listed as in sync. This one merges on
+    /// their behalf.
     pub fn formers(&self) -> String {
         ids(&self.formers).filter(|id| *id != self.process.id).flat_map(|id| [id, ","]).collect()
     }
 
     pub fn is_in_an_epoch(&self) -> bool {
-        matches!(self.phase, Phase::Paused(_) | Phase::Serving)
+        matches!(self.phase, Phase::Recovering(_) | Phase::Serving)
     }
 
     pub fn has_stopped(&self) -> bool {
@@ -230,10 +235,10 @@ impl Bucket {
     }
 
     pub fn pause(&self) -> Option<&BucketPause> {
-        if let Phase::Paused(pause) = &self.phase { Some(pause) } else { None }
+        if let Phase::Recovering(pause) = &self.phase { Some(pause) } else { None }
     }
 
-    /// A pause that is neither about to end, nor about to let this server report.
+    /// Returns the recovery, unless it is about to end or about to let this server report.
     pub fn pause_not_worth_waiting_for(&self, now: Instant) -> Option<&BucketPause> {
         self.pause()
             .filter(|pause| !pause.told.brief && now >= pause.quiet_until && self.work.is_none())
@@ -246,14 +251,16 @@ impl Bucket {
             && !self.awaits_the_disk()
     }
 
-    /// After a crash it adds `FENCE_STEP` to the fence on its disk, which must pass all it reported.
+    /// Whether replies must wait for a write to disk. After a crash a server adds `FENCE_STEP` to
+    /// the fence on its disk, and the sum must be above every fence that it reported.
     pub fn awaits_the_disk(&self) -> bool {
         self.origin.is_some()
             && self.high > self.high_on_disk + FENCE_STEP / 2
             && Rule::SyncAFenceThatJumps.holds()
     }
 
-    /// Otherwise the next epoch begins above every fence, whatever is on disk.
+    /// If the fence is not ahead of the wall clock, the next epoch begins above it whatever is on
+    /// disk.
     pub fn is_ahead_of_the_wall_clock(&self) -> bool {
         self.high > (self.wall + ms(HEARTBEAT)) as u64 * 1_000
     }
@@ -263,12 +270,14 @@ impl Bucket {
         Stamp { epoch: Some(self.epoch), fence: self.high, offset, count }
     }
 
-    /// What to run an operation under. With `for_client`, its reply may also be passed on.
+    /// Returns the stamp to run an operation under. With `for_client`, this server must also be
+    /// allowed to report.
     pub fn stamp(&self, for_client: bool, now: Instant) -> Result<Stamp, Hold> {
         if !matches!(self.check, Check::Stale | Check::Done) || for_client && !self.may_report() {
             return Err(Hold::Unchecked);
         }
-        // Outside a pause nothing else would keep it from granting what its own copy holds.
+        // Outside a recovery, only this keeps the server from granting a lock that its unmerged
+        // copy shows as held.
         let must_wait = self.pause().map_or(self.work.is_some(), |pause| now < pause.quiet_until);
         if for_client && (must_wait || !self.membership.is_member()) {
             return Err(Hold::Others);
@@ -287,7 +296,8 @@ impl Bucket {
         self.high = self.high.max(fence);
     }
 
-    /// `is_running` says that it is in some bucket's epoch, so that no other store turns it away.
+    /// `is_running` says that this server has joined some bucket, so it must not be turned away as
+    /// belonging to another store.
     pub fn next_call<'a>(
         &'a self,
         grace: Duration,
@@ -378,7 +388,7 @@ impl Bucket {
         self.fresh_until = trip.sent + FRESH;
         self.journal.drop_expired(beat.agreed, ms(self.process.grace + 2 * FRESH) as u64);
         self.replica.hear_of_end(Cursor { position: beat.position, tag: beat.tag });
-        if self.pause().is_none_or(|pause| pause.told.witnessed) {
+        if self.pause().is_none_or(|pause| pause.told.has_complete_list) {
             (self.membership.names_at, self.membership.heard_at) = (beat.fence, beat.agreed);
             self.heard = Some((trip.sent, self.wall));
         }
@@ -404,7 +414,7 @@ impl Bucket {
         self.membership.read(&reply, is_new, confirmed, now);
         let is_unseen = is_news && !reply.is_seen && reply.pause.is_none();
         let actions = Actions {
-            // A newcomer waits to hear that it has been seen.
+            // A newcomer is waiting to be seen, which the next check-in does.
             call_again: (is_news || !was_member) && reply.has_newcomers && reply.is_seen,
             tell_others: reply.has_begun || is_unseen && self.membership.count() <= 8,
             wake_waiters: has_resumed,
@@ -420,12 +430,12 @@ impl Bucket {
             Some(told) => {
                 let [ends, quiet_until] =
                     [told.left, told.quiet].map(|ms| now + Duration::from_millis(ms));
-                Phase::Paused(BucketPause { told, ends, quiet_until, since })
+                Phase::Recovering(BucketPause { told, ends, quiet_until, since })
             }
             None => {
                 (self.origin, self.born) = (Some(reply.origin), reply.born);
                 if let Some(Work::Journal { .. }) = self.work {
-                    // The grace has passed, and its short leases with it.
+                    // The grace has passed, so this server's short leases have run out.
                     self.journal.forget_leases();
                     self.work = Some(Work::Merge);
                 }
@@ -436,7 +446,7 @@ impl Bucket {
         actions
     }
 
-    /// It leaves the old epoch for good, replies in flight included.
+    /// Leaves the old epoch for good. Replies from it that are still in flight will be refused.
     fn enter_epoch(&mut self, reply: &Listed) {
         let told = reply.pause.as_ref();
         let survived =
@@ -460,7 +470,8 @@ impl Bucket {
         }
     }
 
-    /// It has given what it had, it has all that Redis has, and Redis lacks nothing.
+    /// Whether this server has merged its copy, its copy has all that Redis has, and Redis lacks
+    /// nothing.
     pub fn is_up_to_date(&self) -> bool {
         let is_whole =
             self.is_in_an_epoch() && self.pause().is_none_or(|pause| pause.told.is_whole);
@@ -469,8 +480,8 @@ impl Bucket {
             && self.replica.cursor().is_some_and(|it| it.position >= self.in_sync.barrier())
     }
 
-    /// The time between calls, and when a call would let waiting requests go on. A pause is watched
-    /// closely at first, as far as the number of servers allows.
+    /// Returns the time between calls, and the moment at which a call could let waiting requests go
+    /// on. Calls are frequent at the start of a recovery, as far as the number of servers allows.
     pub fn pace(&self, now: Instant) -> (Duration, Option<Instant>) {
         let of_a_crowd = Duration::from_millis(15) * self.membership.count() as u32;
         let (since, ends) = match (self.pause(), self.membership.standing) {
@@ -491,7 +502,7 @@ impl Bucket {
         (periods.into_iter().find(|period| *period >= wanted).unwrap_or(HEARTBEAT), ends)
     }
 
-    /// From now on it sends no heartbeat.
+    /// From now on this server sends no heartbeat.
     pub fn stop(&mut self) {
         if self.pause().is_some() {
             self.epoch = Epoch(0);
@@ -500,7 +511,7 @@ impl Bucket {
         self.fresh_until = self.process.monotonic.now();
     }
 
-    /// Its name is off the list.
+    /// Notes that this server's name has been taken off the list.
     pub fn has_left(&mut self) {
         (self.membership.standing, self.former) = (NEWCOMER, None);
         self.membership.names = self.membership.names.replace(&format!("{},", self.process.id), "");

@@ -30,7 +30,8 @@ pub struct Clock {
     pub kept: Kept,
     count: Option<Count>,
     is_ahead: bool,
-    /// Since `kept.agreed` was read, nobody has set the clock, and it has kept pace with the count.
+    /// Whether nobody has set the clock since `kept.agreed` was read, and it has kept pace with the
+    /// count.
     is_unbroken: bool,
 }
 
@@ -39,7 +40,7 @@ impl Clock {
         Self { kept, ..Self::default() }
     }
 
-    /// None until the clock has been read, and while it must be set back.
+    /// Returns None until the clock has been read, and while it must be set back.
     pub fn count(&self) -> Option<Count> {
         self.count.filter(|_| !self.is_ahead)
     }
@@ -75,19 +76,20 @@ impl Clock {
         !self.is_ahead
     }
 
-    /// The copy has taken in something that was timed under this offset.
+    /// Call this when the copy takes in a change that was timed under this offset.
     pub fn note_offset(&mut self, offset: i64) {
         self.is_unbroken &= offset == self.kept.offset;
     }
 
-    /// The copy is by the clock of this epoch, and that has reached this time.
+    /// Call this when the copy is timed by this epoch's clock, and that clock has reached this
+    /// time.
     pub fn note_agreed(&mut self, agreed: u64) {
         (self.kept.agreed, self.is_unbroken) = (agreed, !self.is_ahead);
     }
 
-    /// A new epoch's clock may have been set by a server that counted differently. Unless it is
-    /// plainly the same clock, whatever had so long left at the last agreed time has that long left
-    /// now. Returns how far its end moves.
+    /// Returns how far the copy's ends must move. A new epoch's clock may have been set by a server
+    /// that counted differently. So unless it is plainly the same clock, each thing gets the time
+    /// that it had left at the last agreed time.
     pub fn enter_epoch(&mut self, reading: Reading) -> i64 {
         let has_gone_on = self.is_unbroken && reading.time >= self.kept.agreed;
         let is_same = has_gone_on || self.kept.agreed == 0 || !Rule::ShiftRestoredEnds.holds();

@@ -26,22 +26,25 @@ use crate::store::{
     },
 };
 
-/// A message can be lost, so a reply that has waited this long has the others say it again.
+/// A confirmation can be lost, so a reply that has waited this long asks the others to confirm
+/// again.
 const ASK_EVERY: Duration = Duration::from_millis(100);
-/// Lets the buckets that have news share one message.
+/// This delay lets the buckets that have news share one message.
 const LOOK_AFTER: Duration = Duration::from_millis(10);
-/// A server that was dropped stays out for this long, so that one which stalls often slows little.
+/// A server that was dropped stays out for this long, so that one which often stalls seldom slows
+/// the others.
 const REJOIN_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Confirming {
-    /// A bucket whose primary is up, if the others should look or should confirm again.
+    /// Each is set when that message should be sent, and names a bucket whose primary can publish
+    /// it.
     look: Mutex<Option<usize>>,
     ask: Mutex<Option<usize>>,
     has_news: Notify,
     /// Another server has asked this one to confirm again.
     is_asked: AtomicBool,
-    /// The servers to drop, each with when it had lagged for too long.
+    /// The servers to drop, each with the time at which it was found to lag.
     suspects: Mutex<BTreeMap<String, Tick>>,
     has_suspects: Notify,
 }
@@ -77,7 +80,8 @@ impl Place<'_> {
         }
     }
 
-    /// The first bucket decides who is in sync, so that it is the same servers in all.
+    /// Whether this server should join the set in sync now. The first bucket decides who is in it,
+    /// so that the set is the same in all buckets.
     pub fn may_join(&self) -> bool {
         let (recovery, own) = (self.recovery, &self.recovery.process.id);
         let Some(copy) = &recovery.copy else { return false };
@@ -125,7 +129,8 @@ impl Recovery {
                     return;
                 };
                 if slot.state.lock().unwrap().in_sync.has(&self.process.id) {
-                    // It may not know that it has missed something.
+                    // This server may not know that it has missed a change, and a heartbeat shows
+                    // that.
                     slot.nudge.notify_one();
                     self.confirming.is_asked.store(true, Relaxed);
                     copy.demand();
@@ -143,7 +148,7 @@ impl Recovery {
         }
     }
 
-    /// Has the other servers send their heartbeats now.
+    /// Asks the other servers to send their heartbeats now.
     pub(super) fn tell_others(&self, bucket: usize) {
         *self.confirming.look.lock().unwrap() = Some(bucket);
         self.confirming.has_news.notify_one();
@@ -152,7 +157,7 @@ impl Recovery {
     async fn publish(&self, bucket: usize, gossip: Gossip) {
         let publish = Publish { message: &gossip.encode() };
         let request = Request::new(bucket, Keys::Bucket, Stamp::NONE, &publish);
-        // Whoever waits for it asks again.
+        // If this is lost, the server that waits for it asks again.
         let _ = timeout(ASK_EVERY, self.batcher.run(request, Terms::default())).await;
     }
 
@@ -173,7 +178,8 @@ impl Recovery {
         }
     }
 
-    /// After each write, tells the others of the buckets in which it is in sync and has got further.
+    /// After each write to disk, tells the other servers how far this one has come, in the buckets
+    /// where it is in sync.
     pub(super) async fn confirm_forever(&self) {
         let Some(copy) = &self.copy else { return std::future::pending().await };
         let (own, mut told) = (&self.process.id, vec![Dot::default(); self.buckets.len()]);
@@ -208,7 +214,7 @@ impl Recovery {
         self.confirming.has_suspects.notify_one();
     }
 
-    /// Drops them from every bucket, so that they hold up the store only once.
+    /// Drops the servers that lag from every bucket, so that they hold up the store only once.
     pub(super) async fn drop_forever(&self) {
         loop {
             self.confirming.has_suspects.notified().await;

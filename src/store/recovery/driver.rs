@@ -19,7 +19,7 @@ use crate::store::{
     },
 };
 
-/// Calls that may follow each other without a rest.
+/// How many calls may follow each other without a rest.
 const IN_A_ROW: usize = 8;
 
 enum Sent {
@@ -188,7 +188,8 @@ impl Recovery {
         Ok(actions.call_again)
     }
 
-    /// Saves are synced lazily, which is too late for a new folder, or a fence that has jumped.
+    /// Syncs the bucket's fence now if replies wait for that. The usual lazy sync is too late for a
+    /// new folder, or for a fence that has jumped.
     async fn sync_fence(&self, bucket: usize) -> Result<()> {
         let (high, copy) = {
             let mut state = self.bucket(bucket);
@@ -203,7 +204,8 @@ impl Recovery {
         };
         let synced = copy.synced(copy.demand()).await;
         let mut state = self.bucket(bucket);
-        // On a full disk short leases go on, as long as the clock would make up for the fence.
+        // On a full disk short leases go on, as long as the wall clock would put the next epoch
+        // above the fence.
         if state.is_ahead_of_the_wall_clock() {
             self.check_disk().and(synced)?;
         }
@@ -211,7 +213,7 @@ impl Recovery {
         Ok(())
     }
 
-    /// Keeps what a reply says beside the matter of recovery.
+    /// Keeps the parts of a reply that are for the rest of the store, such as the counts of jobs.
     fn take_news(&self, bucket: usize, event: &mut Event) {
         let beat = match event {
             Event::Beat(beat) => beat,
@@ -231,7 +233,7 @@ impl Recovery {
         Place { recovery: self, bucket, epoch: self.bucket(bucket).epoch() }
     }
 
-    /// Gives each epoch the journal and the copy, and joins the set that is in sync.
+    /// Restores the journal and merges the copy in each new epoch, and then joins the set in sync.
     async fn work_forever(&self, bucket: usize) {
         let slot = &self.buckets[bucket];
         loop {
@@ -265,7 +267,7 @@ impl Recovery {
     }
 }
 
-/// A bucket in one epoch. What is done there fails once the server has gone on to another.
+/// A bucket in one epoch. Its methods fail once the server has gone on to another epoch.
 #[derive(Clone, Copy)]
 pub struct Place<'a> {
     pub recovery: &'a Recovery,
@@ -280,7 +282,7 @@ impl Place<'_> {
             .ok_or(Outage::JustLost.into())
     }
 
-    /// Runs an operation that may be repeated, and rides out whatever leaves the epoch standing.
+    /// Runs an operation that is safe to repeat, and retries it for as long as the epoch lasts.
     pub async fn run<Op: Operation>(&self, keys: Keys, operation: &Op) -> Result<Op::Reply> {
         let (recovery, slot) = (self.recovery, &self.recovery.buckets[self.bucket]);
         loop {
@@ -292,7 +294,7 @@ impl Place<'_> {
             let request = Request::new(self.bucket, keys.clone(), stamp, operation);
             match recovery.batcher.run(request, Terms::default()).await {
                 Ok(Answer::Ran(ran)) => return ran.read::<Op>(),
-                Ok(Answer::Paused) => return Err(Outage::JustLost.into()),
+                Ok(Answer::Recovering) => return Err(Outage::JustLost.into()),
                 Ok(Answer::Unchecked) => recovery.distrust(self.bucket, self.epoch),
                 Err(failed @ StoreError::Script(_)) => return Err(failed),
                 Err(_) => slot.changed.notified().await,

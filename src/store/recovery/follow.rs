@@ -1,5 +1,5 @@
-//! From Redis to the copy. Each change is published. A server that misses one reads the log, and
-//! one that is behind the log merges all of it.
+//! Carries changes from Redis to the copy. Each change is published. A server that misses one reads
+//! the log. A server whose position has been trimmed from the log merges the whole log.
 
 use std::{collections::HashSet, time::Duration};
 
@@ -14,7 +14,8 @@ use crate::store::{
 pub const PAGE: usize = 1_024;
 const SWEEP_EVERY: Duration = Duration::from_secs(30);
 const WHEN_FULL: Duration = Duration::from_secs(2);
-/// What a reply or a heartbeat tells of is usually on its way already.
+/// A change that a reply or a heartbeat tells of has usually been published, and arrives within
+/// this time.
 const WAIT_FOR_A_SEGMENT: Duration = Duration::from_millis(5);
 
 impl Recovery {
@@ -93,7 +94,7 @@ impl Recovery {
     }
 }
 
-/// While it lives, segments wait.
+/// While this exists, published segments are queued and not applied.
 struct Held<'a>(Place<'a>, &'a Copy);
 
 impl Drop for Held<'_> {
@@ -123,8 +124,9 @@ impl<'a> Place<'a> {
         }
     }
 
-    /// Holds back the servers that have left the set in sync, and returns those. Until the copy has
-    /// all that they had, it must go on naming them.
+    /// Applies the changes, but for those that say a server has left the set in sync, which it
+    /// returns. The copy must go on naming such a server until it has everything that the server
+    /// had.
     async fn take_in(&self, copy: &Copy, mut changes: Vec<Change>) -> Result<Vec<Change>> {
         let left = {
             let mut state = self.state()?;
@@ -151,7 +153,8 @@ impl<'a> Place<'a> {
         Ok(())
     }
 
-    /// Reads on to the end of the log, if that is enough.
+    /// Reads on to the end of the log. If that would miss something, it merges the whole log
+    /// instead.
     async fn follow(self, copy: &Copy) -> Result<()> {
         let held = self.hold(copy)?;
         let cursor = self.state()?.replica.cursor();
@@ -188,11 +191,12 @@ impl<'a> Place<'a> {
             next = page.next;
             first.get_or_insert(page);
         }
-        // Later pages may have missed endings, so the copy is only as far as the first.
+        // Later pages may have missed endings, so the copy counts as having come only as far as the
+        // first page.
         let first = first.expect("one page was read");
         let mut seen = first.seen.clone();
         seen.see(Dot { epoch: self.epoch, position: first.position });
-        // This goes by kind, and the servers in sync come last.
+        // The rows are in order of kind, so the servers in sync are removed last.
         self.retain(copy, &[], |change| {
             !seen.has_seen(change.dot()) || present.contains(&change.dot())
         })
@@ -217,7 +221,8 @@ impl<'a> Place<'a> {
         Ok(())
     }
 
-    /// Removes what has expired. Leases end often, and that should not have all the marks read.
+    /// Removes the things of one kind that have expired. Leases end often, and sweeping them should
+    /// not read all the marks.
     async fn sweep(self, copy: &Copy, kind: Kind) -> Result<()> {
         let (bucket, now) = (self.bucket, self.state()?.clock.kept.agreed);
         if !copy.take_soonest_end(bucket, kind, now) {

@@ -8,11 +8,12 @@ use crate::store::protocol::{MAX_IN_SYNC, Rule};
 #[derive(Default)]
 pub struct InSync {
     ids: String,
-    /// Where the set or Redis's vector last changed. Every report waits for that too.
+    /// The position at which the set or Redis's vector last changed. Every reply waits for that
+    /// position too.
     barrier: u64,
     /// How far each server's disk has this epoch's log.
     confirmed: Vec<(String, u64)>,
-    /// When this server was last dropped, and whether it has ever been in.
+    /// When this server was last dropped, and whether it has ever been in the set.
     pub dropped_at: Option<Instant>,
     pub has_joined: bool,
 }

@@ -10,7 +10,8 @@ use std::{
 
 use crate::store::protocol::{Change, Reach};
 
-/// Of a bucket's own endings, which makes 100,000 in all.
+/// How many endings made through this server are kept in each bucket. That makes about 100,000 in
+/// all.
 const ENDINGS: usize = 800;
 
 struct ByKey(Change);
@@ -45,7 +46,7 @@ impl Eq for ByKey {}
 pub struct Journal {
     leases: BTreeSet<ByKey>,
     soonest_end: u64,
-    /// Made through this server.
+    /// The endings that were made through this server.
     own_endings: VecDeque<Change>,
     /// How many of its own endings did not fit.
     pub forgotten: u64,
@@ -81,8 +82,8 @@ impl Journal {
         }
     }
 
-    /// A member that has been `away` so long gives a lease the time that it had left, so the lease's
-    /// ending must outlast it by as much.
+    /// Drops what has expired. A member that has been `away` for that long gives a lease back the
+    /// time that it had left, so the lease's ending is kept for that much longer.
     pub fn drop_expired(&mut self, now: u64, away: u64) {
         while self.own_endings.pop_front_if(|ending| ending.ends() + away <= now).is_some() {}
         if self.soonest_end <= now {
@@ -103,7 +104,7 @@ impl Journal {
         self.own_endings.iter()
     }
 
-    /// Moves every end onto a clock that is so far ahead.
+    /// Moves every end onto a clock that is `by` milliseconds ahead.
     pub fn shift(&mut self, by: i64) {
         self.leases = self.leases.iter().map(|lease| ByKey(lease.0.shifted(by))).collect();
         self.own_endings.iter_mut().for_each(|ending| *ending = ending.shifted(by));

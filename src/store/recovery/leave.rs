@@ -95,14 +95,14 @@ impl Place<'_> {
         let (mut unaware, since) = self.strike_name(None).await?;
         self.state()?.has_left();
         self.recovery.tell_others(self.bucket);
-        // Until the others have read the list, a wipe would have them await this server.
+        // Until the others have read the new list, they would await this server after a wipe.
         let all_know = async {
             while unaware > 0 {
                 sleep(LOOK_EVERY).await;
                 unaware = self.strike_name(Some(since)).await.map_or(0, |(unaware, _)| unaware);
             }
         };
-        // Its own copy should show that it has left.
+        // This server's own copy should also show that it has left.
         let follow = async {
             while self.state().is_ok_and(|state| !state.replica.is_caught_up()) {
                 sleep(LOOK_EVERY).await;
@@ -125,7 +125,7 @@ impl Place<'_> {
         let request = Request::new(self.bucket, Keys::Bucket, stamp, &Leave { since });
         match self.recovery.batcher.run(request, Terms::default()).await? {
             Answer::Ran(ran) => ran.read::<Leave>(),
-            Answer::Unchecked | Answer::Paused => Err(Outage::JustLost.into()),
+            Answer::Unchecked | Answer::Recovering => Err(Outage::JustLost.into()),
         }
     }
 }

@@ -6,16 +6,16 @@ use crate::store::protocol::{Listed, timing::UNSEEN};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Standing {
-    /// It reports nothing, since a recovery might not await it.
+    /// The server reports nothing, because a recovery might not await it.
     Newcomer {
-        /// Since when its name has been on the list.
+        /// When its name was put on the list.
         listed: Option<Instant>,
-        /// So many replicas must confirm its name, or else they have.
+        /// How many replicas must confirm its name, and whether they have.
         unconfirmed: Option<usize>,
         is_confirmed: bool,
     },
     Member,
-    /// It has also served outside a pause since it started.
+    /// The server is a member, and has served outside a recovery since it started.
     Senior,
 }
 

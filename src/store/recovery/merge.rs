@@ -1,5 +1,6 @@
-//! From this server to Redis: its journal after a loss, and its copy whenever that has seen
-//! something which Redis has not. `lua/ops/merge_turn.lua` and `merge.lua` are the other half.
+//! Carries changes from this server to Redis: its journal after a loss, and its copy whenever that
+//! has seen something which Redis has not. `lua/ops/merge_turn.lua` and `merge.lua` are the other
+//! half.
 
 use std::collections::HashSet;
 
@@ -39,7 +40,7 @@ struct Merging<'a> {
     at: Place<'a>,
     copy: &'a Copy,
     term: u64,
-    /// The two vectors when it began.
+    /// The copy's vector and Redis's vector, as they were when the merge began.
     own: &'a Vector,
     theirs: Vector,
 }
@@ -54,7 +55,7 @@ impl Place<'_> {
         let (recovery, name) = (self.recovery, name_of(&changes[0])?);
         let _turn = recovery.restoring.acquire().await;
         match self.run(Keys::All(name.clone()), &operation).await {
-            // Whatever spoils this spoils every other operation on the lock.
+            // Such an error makes every other operation on this lock fail too.
             Err(StoreError::Script(why)) => {
                 tracing::error!(lock = name.as_str(), "cannot restore: {why}")
             }
@@ -63,7 +64,8 @@ impl Place<'_> {
         Ok(())
     }
 
-    /// An empty Redis has no lease that only this server knew of, so their endings can be left out.
+    /// If Redis is empty, it has none of this server's short leases, so their endings can be left
+    /// out.
     pub async fn restore_journal(&self, survived: u64, empty: bool) -> Result<()> {
         let restore = |changes| self.send(Restore { changes }, changes);
         let is_lost =
@@ -104,7 +106,7 @@ impl Place<'_> {
         let merging = Merging { at: self, copy, term, own: seen, theirs };
         merging.drop_what_has_ended().await?;
         merging.offer(&[Kind::Lease, Kind::Hold]).await?;
-        // Holders renew from here on, while a few buckets at a time get the rest.
+        // Holders can renew from here on. The rest of the copy is merged a few buckets at a time.
         let recovery = self.recovery;
         step(Some(term), false).await?;
         let _turn = tokio::select! {

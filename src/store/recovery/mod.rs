@@ -7,7 +7,10 @@
 //! - `copy`: everything lasting, on disk. `follow` fills it, and `merge` gives it back
 //! - `confirm`: gets each lasting change to the servers in sync
 //! - `leave`: a clean stop
-//! - `report`: the same for people
+//! - `report`: what operators see of it
+//!
+//! In these files a `pause` is the time in which a recovery makes grants wait. An admin's pause of a
+//! name is just one more lasting thing here.
 //!
 //! This file is what requests see: when an operation may run, and when its reply may be passed on.
 
@@ -59,15 +62,16 @@ use super::{
 };
 use crate::{domain::Name, metrics::StoreMetrics};
 
-/// Operations of restoring that may be under way, so that renewals and heartbeats find a short queue.
+/// How many operations may be restoring at once. The bound keeps the queue short for renewals and
+/// heartbeats.
 const RESTORING_AT_ONCE: usize = 128;
-/// Buckets that read or write all of their copy at once.
+/// How many buckets may read or write their whole copy at once.
 const BUCKETS_AT_ONCE: usize = 8;
 
 pub struct RecoveryOptions {
     pub grace: Duration,
     pub min_pause: Duration,
-    /// After so long, a recovery gives up on the servers that are missing.
+    /// After this long, a recovery gives up on the servers that are missing.
     pub force_after: Option<Duration>,
     pub max_remembered: usize,
     /// This process's random ID, from 1 to 2^48.
@@ -77,7 +81,7 @@ pub struct RecoveryOptions {
     pub alone: bool,
     /// An empty Redis may be taken for a new one.
     pub first_start: bool,
-    /// For messages.
+    /// The state folder's path, which messages name.
     pub folder: PathBuf,
     pub monotonic: Monotonic,
 }
@@ -108,17 +112,17 @@ struct Slot {
 
 pub struct Recovery {
     pub batcher: Batcher,
-    /// None if nothing is to outlive the server.
+    /// This is None if nothing is to outlive the server.
     pub copy: Option<Copy>,
     options: RecoveryOptions,
     process: Process,
     /// Its folder's name, its version and its host.
     about: String,
     buckets: Vec<Slot>,
-    /// It has joined some bucket.
+    /// This server has joined some bucket.
     is_running: AtomicBool,
     is_leaving: AtomicBool,
-    /// In all the journals.
+    /// The number of short leases in all the journals.
     short_leases: AtomicUsize,
     /// On the embedded store: what the disk says of how long short leases last, and that write's ticket.
     short_for: Mutex<(u64, u64)>,
@@ -149,7 +153,8 @@ impl Recovery {
             server.as_ref().filter(|_| has_crashed && options.alone).map(|server| {
                 let short_for =
                     Duration::from_millis(server.short_for).min(options.grace + HEARTBEAT);
-                // The wall clock is given the time to pass the step that a crash adds to the fences.
+                // A crash adds a step to the fences, so the wall clock is given the time to pass
+                // it.
                 Instant::now() + short_for.max(Duration::from_micros(FENCE_STEP))
             });
         let (id, monotonic) = (batcher.sender.id.clone(), options.monotonic.clone());
@@ -209,7 +214,8 @@ impl Recovery {
         }
     }
 
-    /// Paused buckets are watched closely already.
+    /// Asks each bucket for a heartbeat now. Buckets that are recovering call often already, and
+    /// are left alone.
     pub fn nudge_all(&self) {
         for slot in &self.buckets {
             let state = slot.state.lock().unwrap();
@@ -219,11 +225,11 @@ impl Recovery {
         }
     }
 
-    /// Has every bucket send a heartbeat, and returns when those have been answered or have failed.
+    /// Sends a heartbeat in every bucket, and returns when those have been answered or have failed.
     pub async fn settle(&self) {
         let beat = async |slot: &Slot| {
             for _ in 0..2 {
-                // The first answer may be to a call that was out already.
+                // The first answer may belong to a call that was already in flight.
                 let changed = slot.changed.notified();
                 slot.nudge.notify_one();
                 changed.await;
@@ -257,7 +263,7 @@ impl Recovery {
         }
     }
 
-    /// Returns when every bucket has been tried. Only what no retry can help is an error.
+    /// Returns when every bucket has been tried. It fails only where no retry could help.
     pub async fn joined(&self) -> Result<()> {
         let until = Instant::now() + PATIENCE;
         for bucket in 0..self.buckets.len() {
@@ -281,13 +287,13 @@ impl Recovery {
         })
     }
 
-    /// Has this lock's bucket merged before the rest.
+    /// Asks for this lock's bucket to be merged before the rest.
     pub fn want(&self, name: &Name) {
         self.buckets[self.batcher.layout.bucket_of(name)].is_wanted.notify_waiters();
     }
 
-    /// Succeeds once this server may report from the bucket, and is in sync there if it can be. One
-    /// that was ready before a pause, or before it was dropped, stays so.
+    /// Succeeds once this server may report from the bucket, and is in sync there if it can be. A
+    /// server that was ready stays ready through a recovery, or after it is dropped from the set.
     pub async fn introduced(&self, bucket: usize, until: Instant) -> Result<()> {
         let slot = &self.buckets[bucket];
         loop {
@@ -365,7 +371,8 @@ impl Recovery {
         }
     }
 
-    /// After an operation was told to wait for the pause: returns when it is worth another try.
+    /// Call this when an operation was told to wait for the recovery. It returns when another try
+    /// is worthwhile.
     pub async fn ride_out_pause(&self, bucket: usize, until: Instant) -> Result<()> {
         let hold = match self.bucket(bucket).pause() {
             None => Hold::Unchecked,
@@ -404,14 +411,15 @@ impl Recovery {
 }
 
 impl Observer for Recovery {
-    /// Fails if the server has left that epoch, and so could no longer restore them.
+    /// Fails if this server has left that epoch, because it could then no longer restore these
+    /// changes.
     fn note(&self, bucket: usize, epoch: Epoch, changes: &[u8]) -> Result<Owed> {
         let (at, mut owed, mut short_for) =
             (Place { recovery: self, bucket, epoch }, Owed::default(), 0);
         let mut state = at.state()?;
         for change in Change::read_all(changes) {
             if change.kind() == Kind::Member {
-                // It stands for all that the operation has logged or revealed.
+                // This one change stands for all that the operation has logged or revealed.
                 let (barrier, members) = change.record().split_at(8);
                 let members = str::from_utf8(members).map_err(|_| Outage::Unreadable)?;
                 if state.in_sync.update(double(barrier), members, &self.process.id) {

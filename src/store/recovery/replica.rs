@@ -4,19 +4,19 @@ use std::collections::VecDeque;
 
 use crate::store::protocol::{Cursor, Dot, Epoch, Segment, Vector};
 
-/// Segments that are kept while the log is being read.
+/// How many published segments are queued while the log is being read.
 const MOST_WAITING: usize = 256;
 
 #[derive(Default)]
 pub struct Replica {
     seen: Vector,
-    /// Where it last was at the end of this epoch's log.
+    /// The position at which the copy last reached the end of this epoch's log.
     cursor: Option<Cursor>,
     /// The log is known to reach this far.
     end: u64,
-    /// Some while the log is being read, so that nothing is applied out of order.
+    /// This is a queue while the log is being read, so that nothing is applied out of order.
     waiting: Option<VecDeque<Segment>>,
-    /// The log has another entry than was read, at the same position.
+    /// The log has a different entry from the one that was read at the same position.
     pub has_diverged: bool,
 }
 
@@ -49,7 +49,8 @@ impl Replica {
         self.end = self.end.max(position);
     }
 
-    /// Takes in where a heartbeat found the log's end. With another tag there, it must be read.
+    /// Takes in the log's end as a heartbeat found it. If the copy has another tag at that
+    /// position, the log must be read again.
     pub fn hear_of_end(&mut self, end: Cursor) {
         let differs = self.cursor.is_some_and(|own| own.position == end.position && own != end);
         self.hear_of(end.position + u64::from(differs));
@@ -76,14 +77,14 @@ impl Replica {
         self.waiting.take().unwrap_or_default()
     }
 
-    /// Call it only at the log's end. That has just each thing's latest change, so a part of it
-    /// proves nothing.
+    /// Call this only at the log's end. The log has just each thing's latest change, so having read
+    /// a part of it proves nothing.
     pub fn advance(&mut self, epoch: Epoch, cursor: Cursor) {
         self.seen.see(Dot { epoch, position: cursor.position });
         self.cursor = Some(cursor);
     }
 
-    /// For an earlier epoch, once all of the log has been merged.
+    /// Adds an earlier epoch's dot to the vector. Call it only once the whole log has been merged.
     pub fn see(&mut self, dot: Dot) {
         self.seen.see(dot);
     }

@@ -1,4 +1,4 @@
-//! What operators see of recovery: log lines, metrics and the pause.
+//! What operators see of recovery: log lines, metrics, and whom it waits for.
 
 use std::{collections::BTreeMap, sync::atomic::Ordering::Relaxed, time::Duration};
 
@@ -22,7 +22,7 @@ const REMIND_EVERY: Duration = Duration::from_secs(60);
 /// One loss, over all the buckets that it touched.
 struct Episode {
     began: Instant,
-    /// It is the start of a store, or of the embedded one's server.
+    /// This is only the start of a new store, or of the embedded store's server.
     is_routine: bool,
     /// What was last logged as awaited, and when.
     told: Option<(Vec<Missing>, bool, Instant)>,
@@ -52,7 +52,8 @@ impl Recovery {
             Missing { id, host, last_seen_at }
         };
         let mut missing: Vec<_> = ids(&pause.told.awaited).map(missing).collect();
-        // After a crash its own last process is outwaited, which is nothing to look for.
+        // After a crash, the short leases of this server's own last process are waited out. No
+        // operator need look for that process.
         missing.retain(|it| pause.told.needs_operator || !self.about.starts_with(&it.id));
         missing.sort_unstable();
         missing.dedup();
@@ -71,10 +72,11 @@ impl Recovery {
     }
 
     pub(super) fn paused(&self, pause: &BucketPause) -> StoreError {
-        StoreError::Paused(self.describe(pause))
+        StoreError::Recovering(self.describe(pause))
     }
 
-    /// The longest pause of any bucket with everyone who is awaited in any, and whether all are brief.
+    /// Sums up all the buckets' recoveries: the longest time left, and every server that is
+    /// awaited. The flag says whether all of them are brief.
     fn pauses(&self) -> (Pause, bool) {
         let (mut all, mut is_brief) = (Pause::default(), true);
         for bucket in 0..self.buckets.len() {
@@ -108,7 +110,8 @@ impl Recovery {
         metrics.forgotten_releases.inner().store(forgotten.sum(), Relaxed);
     }
 
-    /// A wipe takes the hosts of the awaited with it, so during a pause they are only added to.
+    /// A wipe erases the hosts of the awaited servers from Redis, so during a recovery none is
+    /// forgotten here.
     pub(super) fn note_hosts(
         &self,
         bucket: usize,
@@ -122,7 +125,8 @@ impl Recovery {
         }
     }
 
-    /// True if this is news, and not one more bucket of a known loss.
+    /// Returns true for a new loss, and false for one more bucket of a loss that was logged
+    /// already.
     pub(super) fn report_loss(&self, cause: Cause, served_at: u64) -> bool {
         let mut report = self.report.lock().unwrap();
         if report.episode.is_some() {
@@ -141,7 +145,7 @@ impl Recovery {
         };
         self.metrics.pauses.inc();
         tracing::warn!(
-            "Redis may have lost leases: {noticed}. New grants pause while the \
+            "Redis may have lost leases: {noticed}. New grants wait while the \
              servers restore what they know"
         );
         if cause == Cause::Empty {
@@ -215,7 +219,7 @@ impl Recovery {
         }
     }
 
-    /// True if it has failed.
+    /// Returns true if the disk has failed.
     fn watch_disk(&self, had_failed: bool) -> bool {
         let Some(copy) = &self.copy else { return false };
         copy.watch(LOOK_EVERY);

@@ -11,7 +11,8 @@ use crate::{
     },
 };
 
-/// How much more than the longest short lease the disk allows for, so that few replies wait for it.
+/// The disk's bound on short leases is raised by this much extra, so that few replies have to wait
+/// for a write.
 const STEP_MS: u64 = 1_000;
 
 impl Recovery {
@@ -46,7 +47,7 @@ impl Recovery {
         copy.no_room().or((copy.count().0 >= most).then_some(NoRoom::Count(most)))
     }
 
-    /// The same, after counting exactly if the copy is near its bound.
+    /// Like `no_room_for_lasting`, but it first counts exactly if the copy is near its bound.
     pub async fn check_room_for_lasting(&self) -> Option<NoRoom> {
         let copy = self.copy.as_ref()?;
         let (counted, maybe_more) = copy.count();
@@ -56,7 +57,8 @@ impl Recovery {
         self.no_room_for_lasting()
     }
 
-    /// From here on a start without a clean stop is one after a crash, and answers for this process.
+    /// Notes on disk that this process has started. From then on, a start that follows no clean
+    /// stop is known to follow a crash of this process.
     pub(super) async fn note_start(&self) {
         let Some(copy) = &self.copy else { return };
         copy.change_server(|server| server.is_clean = false);
@@ -66,8 +68,9 @@ impl Recovery {
         }
     }
 
-    /// The embedded store has no other server to wait the grace for, so its disk says how long its
-    /// short leases last. Returns the write that a reply must wait for.
+    /// The embedded store has no other server that could wait out the grace, so its disk says how
+    /// long its short leases may last. This raises that bound, and returns the write that a reply
+    /// must wait for.
     pub(super) fn raise_short_for(&self, left: u64) -> Option<u64> {
         let (copy, (noted, ticket)) = (self.copy.as_ref()?, &mut *self.short_for.lock().unwrap());
         if left + STEP_MS / 2 > *noted {
@@ -80,7 +83,8 @@ impl Recovery {
         Some(*ticket)
     }
 
-    /// So that a server which crashes while idle has no pause.
+    /// Lowers that bound again, so that a server which crashes while idle can grant at once when it
+    /// restarts.
     pub(super) fn lower_short_for(&self) {
         let has_forgotten = self.process.forgotten_for().is_some();
         let Some(copy) = self.copy.as_ref().filter(|_| !has_forgotten) else { return };

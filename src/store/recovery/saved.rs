@@ -6,13 +6,13 @@ use serde_bytes::ByteBuf;
 use super::{clock::Kept, membership::ids};
 use crate::store::protocol::{Cursor, Dot, Epoch, Vector};
 
-/// A crash loop adds one each time. Only the last few can have been in sync.
+/// A crash loop adds one former process each time. Only the last few can have been in sync.
 const MOST_FORMERS: usize = 1_000;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Saved {
-    /// 0 during a pause.
+    /// This is 0 during a recovery.
     pub epoch: Epoch,
     /// The highest fence.
     pub high: u64,
@@ -20,7 +20,8 @@ pub struct Saved {
     pub origin: Option<u64>,
     pub born: u64,
     pub ran_at: u64,
-    /// The members, and the fence and the time at which there were no others.
+    /// The members, and the fence and the time at which this server last knew that there were no
+    /// others.
     pub names: String,
     pub names_at: u64,
     pub heard_at: u64,

@@ -112,7 +112,7 @@ rules! {
     remembering_members: RememberMembers, 1,
         short(bursts(&[Isolate(2_000), Pass(3_500), Pass(0), Isolate(5_000), Wipe], 1, &[Long, Long, Job]));
     awaiting_every_member: AwaitEveryMember, 0, short(bursts(&[FreezeServer, Wipe], 300, &[Long, Released]));
-    needing_a_witness_of_the_list: NeedAWitness, 0, short(bursts(&const { newcomer_alone(13_000) }, 1, &[Released]));
+    needing_a_complete_list: NeedACompleteList, 0, short(bursts(&const { newcomer_alone(13_000) }, 1, &[Released]));
     doubting_an_empty_redis: DoubtAnEmptyRedis, 0,
         bursts(&[IsolateAll(6_000), Wipe, ReplaceServer], 1, &[Long, Released]);
     outwaiting_short_leases: OutwaitShortLeases, 0,

@@ -4,7 +4,7 @@ use redis::Value;
 
 use super::keyspace::{Bytes, Keyspace, SortedSet};
 
-/// None for a command or form that is not supported. Replies that no script reads are nil.
+/// Returns None for a command or form that is not supported. Replies that no script reads are nil.
 pub fn run(data: &mut Keyspace, words: &[&[u8]]) -> Option<Value> {
     let text = |data: &Keyspace, key| bulk(data.get(key).and_then(|entry| entry.text.as_ref()));
     match *words {

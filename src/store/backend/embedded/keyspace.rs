@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 pub type Bytes = Vec<u8>;
 
-/// A key holds one of the three, and the scripts never mix them.
+/// A key is a string, a hash or a sorted set. The scripts never use one key as two types.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Entry {
     pub text: Option<Bytes>,
@@ -35,9 +35,9 @@ impl SortedSet {
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Keyspace {
-    /// What `TIME` says.
+    /// The time that the `TIME` command gives.
     pub now_us: i64,
-    /// What `INFO` says.
+    /// The text that the `INFO` command gives.
     pub info: String,
     /// Messages that the last script published.
     pub published: Vec<Bytes>,

@@ -43,7 +43,7 @@ fn write(out: &mut Vec<u8>, value: &Value) -> Result<()> {
                 pairs.iter().try_for_each(|(key, item)| write(out, key).and(write(out, item)))?;
             }
         }
-        // An error from a command.
+        // A command's error is packed as its text.
         Value::Error(error) => error.to_string().as_str().write(out),
         _ => _ = encode::write_nil(out),
     }

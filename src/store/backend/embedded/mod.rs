@@ -72,7 +72,7 @@ impl Connection for Inner {
     fn send(&self, calls: Vec<Call>, _: usize) -> BoxFuture<'_, Result<Replies>> {
         let calls = calls.iter().map(|call| self.run(call).map_err(Refused::Failed)).collect();
         Box::pin(async {
-            // An operation that takes many calls must not keep the thread to itself.
+            // An operation that takes many calls must let other tasks use the thread.
             tokio::task::coop::consume_budget().await;
             Ok(Replies { calls, replicas: 0 })
         })

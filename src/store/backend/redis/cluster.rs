@@ -69,14 +69,16 @@ impl Cluster {
             self.nodes.entry(address.clone()).or_insert_with(|| Pool::new(&self.dialer, address));
         }
         if primaries.contains(&None) {
-            // The URL's names may lead elsewhere by now.
+            // The host names in the URL may have new addresses by now.
             self.seeds.iter().for_each(|seed| self.nodes[seed].hang_up());
         }
         Ok(Verdict { primaries, witnesses })
     }
 
-    /// A lone primary is its own majority, so with its replicas it must be a majority of the nodes.
-    /// Of two nodes, one that has been promoted may go on alone, since the other needs it.
+    /// Returns how many replicas must confirm each call in a Cluster of one shard. Its primary
+    /// alone would be a majority of the primaries, so it must form a majority of all nodes with its
+    /// replicas. Of two nodes, one that has been promoted may go on alone, because the old primary
+    /// cannot go on without it.
     async fn witnesses_of(&mut self, shard: &Shard) -> Result<usize> {
         let primary = &shard.nodes[0];
         // Unlike `CLUSTER SLOTS`, this lists the replicas that are cut off.
@@ -106,7 +108,7 @@ impl Cluster {
 /// A row of `CLUSTER SLOTS`.
 struct Shard {
     slots: std::ops::RangeInclusive<usize>,
-    /// The primary first. Never empty.
+    /// The primary comes first, so this is never empty.
     nodes: Vec<Address>,
 }
 
@@ -117,7 +119,7 @@ impl Shard {
         }
         let node = |node: &Value| {
             let [host, port, ..] = node.as_sequence()? else { return None };
-            // No host means the one that was asked.
+            // An empty host stands for the node that was asked.
             let host = read::<String>(host).filter(|host| !host.is_empty());
             Some(Address {
                 host: host.unwrap_or(asked.host.clone()),

@@ -25,7 +25,7 @@ use crate::store::{
 #[derive(Clone)]
 pub struct Dialer {
     pub login: RedisConnectionInfo,
-    /// Read again for each new connection, so that a rotated password needs no restart.
+    /// The file is read again for each new connection, so that a rotated password needs no restart.
     pub password_file: Option<PathBuf>,
     pub tls: Option<Arc<Tls>>,
     /// How long a reply may take.
@@ -129,12 +129,12 @@ impl Dialer {
     }
 }
 
-/// Has the crate send nothing of its own.
+/// Returns settings under which the `redis` crate sends no commands of its own.
 fn logged_in() -> RedisConnectionInfo {
     RedisConnectionInfo::default().set_skip_set_lib_name()
 }
 
-/// Redis gives these no codes of their own, so its words must do.
+/// Redis gives these refusals no error codes, so they are recognised by their text.
 fn explain_refusal(address: &Address, error: &RedisError) -> StoreError {
     let (at, detail) = (address.to_string(), error.detail().unwrap_or_default());
     match error.code() {

@@ -20,7 +20,7 @@ pub struct Demands {
     pub allow_hidden_failover: bool,
     /// `--min-replicas` is given.
     pub confirms: bool,
-    /// How many replicas a Cluster of one shard needs.
+    /// How many replicas must confirm each call in a Cluster of one shard.
     pub witnesses: AtomicUsize,
     pub sample_key: String,
     pub channel: String,
@@ -40,7 +40,7 @@ pub struct Facts {
 type Probed = (Vec<String>, bool, bool);
 
 impl Demands {
-    /// Fails if nothing can run here.
+    /// Fails if this Redis cannot run even a renewal.
     pub async fn inspect(
         &self,
         connection: &mut MultiplexedConnection,
@@ -135,7 +135,7 @@ impl Demands {
     }
 }
 
-/// Empty where a service has no such command.
+/// The result is empty on a hosted service that has no `INFO` command.
 async fn info(
     connection: &mut MultiplexedConnection,
     section: Option<&str>,

@@ -42,7 +42,7 @@ use crate::store::{
 };
 
 const INSPECT_EVERY: Duration = Duration::from_secs(1);
-/// While a lone node is down, so that its return is seen at once.
+/// How soon a lone node that is down is dialled again, so that its return is noticed at once.
 const REDIAL_AFTER: Duration = Duration::from_millis(100);
 
 pub struct RedisOptions {
@@ -111,7 +111,7 @@ impl Redis {
         let witness = witness.into();
         let redis = Self { topology, dialer, demands, witness, routes, nodes, warnings };
 
-        // The first answer may only name the others who vote.
+        // The first answer may only reveal the other voters, so they are asked twice.
         for _ in 0..if matches!(redis.topology, Topology::Single) { 1 } else { 2 } {
             if let Err(unfit @ StoreError::Unfit(_)) = redis.ask_witness().await {
                 return Err(unfit);
@@ -179,7 +179,7 @@ impl Redis {
     async fn ask_witness_forever(&self) {
         loop {
             let asked = Instant::now();
-            // Without answers the routes lapse, which `inspect` reports.
+            // If the witnesses do not answer, the routes expire, and `inspect` reports that.
             let rest = match (self.ask_witness().await, &self.topology) {
                 (Ok(()), Topology::Single) => 2 * WITNESS_EVERY,
                 (Err(StoreError::Outage(Outage::Failed { .. })), Topology::Single) => REDIAL_AFTER,

@@ -27,7 +27,7 @@ pub struct Node {
     link: Mutex<Option<Arc<Link>>>,
     dialling: tokio::sync::Mutex<()>,
     pool: Pool,
-    /// Its connections lead to a Redis that is no longer the primary.
+    /// This is notified when the node's connections lead to a Redis that is no longer the primary.
     pub moved: Notify,
 }
 
@@ -84,7 +84,7 @@ impl Node {
         self.moved.notify_waiters();
     }
 
-    /// Reads the facts afresh, which the ordered connection then goes by.
+    /// Inspects the node again, and gives the ordered connection the new facts.
     pub async fn inspect(&self) -> Result<Facts> {
         let link = self.link().await?;
         let inspect = async |mut pooled| self.demands.inspect(&mut pooled, &self.address).await;

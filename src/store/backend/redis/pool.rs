@@ -13,7 +13,7 @@ use super::{
 };
 use crate::store::error::{Outage, Result, StoreError};
 
-/// An inspection, and a scan.
+/// One is for an inspection, and one for a scan.
 const CONNECTIONS: usize = 2;
 
 struct Manager {

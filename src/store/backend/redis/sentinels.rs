@@ -16,9 +16,10 @@ use crate::store::{
     protocol::BUCKETS,
 };
 
-/// Polls between two counts of the Sentinels.
+/// The Sentinels are counted once in this many polls.
 const COUNT_EVERY: u32 = 8;
-/// Fewer, if they cannot be counted, are unlikely to be all.
+/// If the Sentinels cannot be counted, the URL must list at least this many. A shorter list is
+/// unlikely to have all of them.
 const LEAST_UNCOUNTED: usize = 3;
 
 /// What one Sentinel has said of itself and the others.
@@ -38,7 +39,7 @@ pub struct Sentinels {
     primary_name: String,
     listed: Vec<Address>,
     voters: BTreeMap<Address, Voter>,
-    /// How many there are. It falls only when a majority says so.
+    /// The number of Sentinels. It falls only when a majority of them say that there are fewer.
     total: usize,
     polls: u32,
 }

@@ -36,9 +36,9 @@ pub struct Tls {
 #[derive(Debug)]
 struct Verifier {
     usual: Arc<WebPkiServerVerifier>,
-    /// Those of `--redis-url`. A certificate for any of them is good for every node.
+    /// The host names in `--redis-url`. A certificate for any of them is accepted from every node.
     names: Vec<ServerName<'static>>,
-    /// Those of `--redis-ca`. A self-signed one is good as it stands.
+    /// The certificates in `--redis-ca`. If one is self-signed, a node may present it as its own.
     given: Vec<CertificateDer<'static>>,
 }
 

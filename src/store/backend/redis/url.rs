@@ -10,7 +10,7 @@ use crate::domain::Invalid;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Address {
-    /// With no port, the path of a Unix socket.
+    /// If there is no port, this is the path of a Unix socket.
     pub host: String,
     pub port: u16,
 }
@@ -142,9 +142,9 @@ impl RedisUrl {
             .all(|at| at.port == 0 || at.host == "localhost" || is_loopback(&at.host))
     }
 
-    /// Where it leads, without its login.
+    /// Describes where the URL leads, and leaves out its login.
     pub fn place(&self) -> String {
-        // This host has several names.
+        // All the names of this machine count as one.
         let name = |at: &Address| {
             if self.is_local() && at.port > 0 { at.port.to_string() } else { at.to_string() }
         };

@@ -14,14 +14,14 @@ use crate::store::{
     protocol::timing::{TRUST, WITNESS_EVERY, ms},
 };
 
-/// Short enough that a silent voter cannot use up the trust in a primary.
+/// This is short enough that the trust in a primary cannot expire while a silent voter is awaited.
 const PATIENCE: Duration = Duration::from_millis(800);
 const _: () = assert!(2 * ms(PATIENCE) + ms(WITNESS_EVERY) < ms(TRUST));
 
 pub struct Verdict {
     /// For each bucket, the primary that a majority names.
     pub primaries: Vec<Option<Address>>,
-    /// How many of its replicas must agree, where the majority is only the primary itself.
+    /// How many replicas must confirm each call, when the primary is the only voter.
     pub witnesses: usize,
 }
 
@@ -45,7 +45,7 @@ pub fn answered<T>(results: Vec<Result<T>>) -> Result<Vec<T>> {
     }
 }
 
-/// A node of another kind does not know the question.
+/// A node that is not of the kind that the URL names does not know the command.
 fn explain_voter(address: &Address, error: &RedisError) -> StoreError {
     match error.code() {
         Some("ERR") => Unfit::WrongScheme(address.to_string()).into(),

@@ -11,7 +11,7 @@ local Run = require('lib/run')
 
 local Alerts = {}
 
--- A host whose run has failed is back in line within this time, if it will try again.
+-- If a host will try a failed run again, it is back in line within this time.
 local SETTLE = 3000
 local GIVE_UP_AFTER, LONGEST, MOST_QUEUED = 86400000, 400 * 86400000, 20
 
@@ -82,15 +82,15 @@ function Alerts.review(lock, job, ends, alert)
   end
 end
 
--- When to review the job next, though nothing else has changed. Nil if there is no need.
+-- Returns when the job must be reviewed even if nothing changes, or nil if there is no need.
 function Alerts.next_look(lock, job)
   local alert = Alerts.load(lock)
   local to_send = alert.queue[1] and math.max(alert.next_try, lock.now + 1)
   local to_settle = not alert.failed
     and has_failed(lock, job.run)
     and math.max(job.run.ends + SETTLE, lock.now + 1000)
-  -- A change that came during a pause has not been reviewed.
-  return lock.bucket.paused and lock.now + 1
+  -- A change that came during a recovery has not been reviewed yet.
+  return lock.bucket.recovering and lock.now + 1
     or to_send and to_settle and math.min(to_send, to_settle)
     or to_send
     or to_settle

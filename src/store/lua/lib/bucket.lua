@@ -2,20 +2,21 @@
 
 local Bucket = { FORMAT = 3 }
 
--- What any operation may change, what every one reads, and what only heartbeats use.
+-- HEAD is what any operation may change, BODY what every operation reads, and TAIL what only
+-- heartbeats use.
 local HEAD, BODY, TAIL = '>BdI6dI6c0', '>BdI6dI6dc16ddB', '>dddI6BBI6dHc0'
 local AFTER_HEAD, AFTER_BODY = 30, 71
 Bucket.BODY, Bucket.ALL_FIELDS = BODY, BODY .. string.sub(TAIL, 2)
 
--- The operations of a call take turns with one table, since making one is much of their cost.
+-- All the operations of a call reuse this table, because making a new one is much of their cost.
 -- stylua: ignore
 local current = {
   batch = false, first_key = 0, key_count = 0, record = false, also_read = false, fence = 0,
-  position = 0, tag = 0, epoch = 0, is_intact = false, offset = 0, stage = 0, paused = false,
+  position = 0, tag = 0, epoch = 0, is_intact = false, offset = 0, stage = 0, recovering = false,
   pause_summary = 0, now = 0, start = 0, version = false,
 }
 
--- Also reads the lock's record, or without a lock the counts of jobs, to save a command.
+-- To save a command, this also reads the lock's record, or the counts of jobs if there is no lock.
 function Bucket.open(batch, first_key, key_count, on_lock)
   local second = KEYS[first_key + (on_lock and Keys.RECORD or Keys.JOB_COUNTS)]
   local stored = redis.call('MGET', KEYS[first_key], second)
@@ -32,7 +33,7 @@ function Bucket.open(batch, first_key, key_count, on_lock)
   bucket.batch, bucket.first_key, bucket.key_count = batch, first_key, key_count
   bucket.record, bucket.also_read, bucket.start = record, stored[2], bucket.now
   bucket.stage, bucket.pause_summary = flags % 4, (flags - flags % 4) / 4
-  bucket.paused, bucket.version = bucket.stage > Stage.Serving, false
+  bucket.recovering, bucket.version = bucket.stage > Stage.Serving, false
   bucket.muted, bucket.owed, bucket.appended, batch.bucket = nil, nil, nil, bucket
   bucket.is_intact = (history == batch.history or not Rule.CheckWhoAnswers)
     and (evicted == batch.evicted or not Rule.NoticeEviction)
@@ -86,10 +87,10 @@ function Bucket.save(bucket)
 end
 
 function Bucket.set_stage(bucket, stage)
-  bucket.stage, bucket.paused, bucket.batch.changed_bucket = stage, stage > Stage.Serving, true
+  bucket.stage, bucket.recovering, bucket.batch.changed_bucket = stage, stage > Stage.Serving, true
 end
 
--- Has the record written when the operation ends.
+-- Marks the record to be written when the operation ends.
 function Bucket.changed(bucket)
   bucket.batch.changed_bucket = true
 end

@@ -19,8 +19,8 @@ function Changes.is_lasting(bucket, ends)
   return bucket.batch.copies and ends - bucket.start - 1 > bucket.batch.grace
 end
 
--- Tells this server's journal of a lease. Without a record, it has ended. This is the hot path, so
--- it packs once.
+-- Tells this server's journal about a lease. If there is no record, the lease has ended. This is
+-- the hot path, so it packs only once.
 function Changes.tell(bucket, reach, kind, name, fence, ends, record)
   local batch = bucket.batch
   -- stylua: ignore
@@ -34,7 +34,8 @@ local function owe(bucket, position)
   bucket.owed = math.max(bucket.owed or 0, position)
 end
 
--- Without a record, the thing has ended. A merge mutes the key that it logs for itself.
+-- Puts a change into the log. If there is no record, the thing has ended. A merge logs its own key
+-- itself, so it sets `muted` to that key.
 function Changes.log(bucket, reach, key, fence, ends, record)
   if bucket.batch.copies and key ~= bucket.muted then
     local entry =
@@ -46,8 +47,8 @@ function Changes.log(bucket, reach, key, fence, ends, record)
   end
 end
 
--- For something lasting that the reply may reveal, or its ending. It is logged anew unless every
--- copy that is up to date must have it.
+-- Call this when a reply may reveal something lasting, or that it has ended. The thing is logged
+-- again, unless every copy that is up to date must have it already.
 function Changes.found(bucket, key, fence, ends, record)
   local entry = bucket.batch.copies and Log.read(bucket, key)
   if entry and Log.covers(bucket, entry) then
@@ -57,7 +58,8 @@ function Changes.found(bucket, key, fence, ends, record)
   end
 end
 
--- Tells the server which position must be on which disks before it passes the reply on.
+-- Tells the server which position in the log must be on which servers' disks before it passes the
+-- reply on.
 function Changes.tell_owed(bucket)
   Bucket.open_fully(bucket)
   local entry = { key = Changes.key(Kind.Member, '', ''), epoch = bucket.epoch, ends = 0 }

@@ -26,14 +26,14 @@ end
 function Clock.set_back(bucket, latest)
   local start = bucket.batch.wall + bucket.offset
   if latest < bucket.now and start > bucket.now then
-    -- That server has not kept time, so the others must take this off their counts.
+    -- That server's count had fallen behind, so the other servers must take this time off theirs.
     bucket.lost = bucket.lost + start - bucket.now
   end
   bucket.now = math.max(bucket.now, math.min(start, latest - Timing.SLACK))
   bucket.offset = bucket.now - bucket.batch.wall
 end
 
--- When a time of the store's clock will come by Redis's own, if no more is lost.
+-- Converts a time of the store's clock to Redis's own, assuming that no more time is lost.
 function Clock.forecast(bucket, time)
   return time - bucket.offset
 end

@@ -4,7 +4,8 @@
 -- bucket's or the lock's own, in the order of protocol/migration.rs.
 local Earlier = {}
 
--- Format, birth, last loss, digests of the process and its promotion, fence, the index's end.
+-- The fields are the format, the birth, the last loss, digests of the process and of its promotion,
+-- the fence, and the end of the index.
 local FORMAT_1 = '>BdI6c8c8dI6'
 local FORMAT_2 = '>BdI6ddc16ddB'
 
@@ -25,7 +26,8 @@ local function digest(text)
   )
 end
 
--- Its servers had noticed no loss that still matters, and there has been none since.
+-- Whether the earlier servers had noticed no loss that still matters, and Redis has lost nothing
+-- since.
 local function is_unharmed(batch, record)
   local _, _, lost_at, process, promotion, _, _, rest = struct.unpack(FORMAT_1, record)
   local resumes_at = rest <= #record and struct.unpack('>I6', record, rest)
@@ -42,7 +44,8 @@ local function is_unharmed(batch, record)
     and resumes_at <= batch.wall
 end
 
--- The fields of either record. A history that is not Redis's own makes the first check-in a loss.
+-- Returns the fields of a record in either format. If its history is not Redis's own, the first
+-- check-in will find a loss.
 function Earlier.read(batch, record)
   local old, _ = { offset = 0, evicted = batch.evicted }, nil
   if string.byte(record) == 1 then

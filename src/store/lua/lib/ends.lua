@@ -5,7 +5,7 @@ local Number = require('lib/number')
 
 local Ends = { LOCK = '', MARKS = '\0d', RUNS = '\0r', HOSTS = '\0a' }
 
--- Without a time, that part of the lock has nothing left to end.
+-- Notes when a part of the lock next has something that ends. With no time, it has nothing left.
 function Ends.set(lock, part, time)
   local key = KEYS[lock.bucket.first_key + Keys.ENDS]
   if time then
@@ -15,13 +15,13 @@ function Ends.set(lock, part, time)
   end
 end
 
--- For a part that would be costly to search for its first end.
+-- Moves the part's entry earlier if need be. It is for parts whose first end is costly to find.
 function Ends.no_later(lock, part, time)
   local key = KEYS[lock.bucket.first_key + Keys.ENDS]
   redis.call('ZADD', key, 'LT', Number.text(time), lock.name .. part)
 end
 
--- Some entries whose time has come.
+-- Returns some entries whose time has come.
 function Ends.due(bucket, count)
   local key, now = KEYS[bucket.first_key + Keys.ENDS], Number.text(bucket.now)
   return redis.call('ZRANGE', key, '-inf', now, 'BYSCORE', 'LIMIT', '0', Number.text(count))

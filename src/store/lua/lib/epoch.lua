@@ -16,14 +16,14 @@ local function process_of(batch)
   return batch.run_id
 end
 
--- The replication ID also changes when the first replica attaches, but only a promotion leaves
--- the old one behind.
+-- Whether this Redis was promoted. The replication ID also changes when the first replica attaches,
+-- but only a promotion keeps the old ID as the second one.
 local function was_promoted(batch)
   return string.find(batch.info, 'master_replid2:0*[1-9a-f]') ~= nil
 end
 
--- A primary that starts from a snapshot keeps the old replication ID too, but it has been sent
--- nothing by another.
+-- Whether this Redis has ever followed another. One that starts from a snapshot keeps the old
+-- replication ID too, but has received nothing from a primary.
 local function was_a_replica(batch)
   return was_promoted(batch) and string.find(batch.info, 'total_net_repl_input_bytes:[1-9]') ~= nil
 end
@@ -42,7 +42,8 @@ local function has_gone_back(bucket, members, args)
   elseif args.epoch == bucket.epoch then
     return args.high > bucket.fence or args.has_diverged
   elseif not args.is_senior then
-    -- A folder may have been anywhere. Whatever it has is merged.
+    -- The caller's folder may have served any epoch, so it proves no loss. Whatever it has is
+    -- merged.
     return false
   elseif members.recovery then
     return args.heard_at > members.recovery.noticed + Timing.TRUST + Timing.LATE
@@ -50,8 +51,8 @@ local function has_gone_back(bucket, members, args)
   return args.high >= members.completed
 end
 
--- The cause, or nil. With it, whether keys may be missing anywhere, and not only the latest
--- writes; and whether the list of members is known to be whole.
+-- Returns the cause of a loss, or nil. It also returns whether any key may be missing (and not only
+-- the latest writes), and whether the list of members is known to be complete.
 local function loss(bucket, members, args)
   local batch = bucket.batch
   local is_same_process = members.process == process_of(batch)
@@ -60,22 +61,23 @@ local function loss(bucket, members, args)
     and (not is_same_process or was_promoted(batch))
   local has_evicted = is_same_process and bucket.evicted ~= batch.evicted
   if has_moved then
-    -- What the last primary evicted, its successor does not count.
+    -- A promoted replica does not count the keys that the old primary evicted.
     has_evicted = has_evicted or string.find(info('memory'), 'maxmemory_policy:allkeys') ~= nil
   end
   local went_back = has_gone_back(bucket, members, args)
   if has_evicted and Rule.NoticeEviction then
     return Cause.Evicted, true, not (has_moved or went_back)
   elseif has_moved then
-    -- A newcomer has replicas confirm its name. A snapshot may be from before it came.
+    -- A newcomer's name is confirmed by replicas, so a promotion keeps it. A snapshot may be older
+    -- than the newcomer.
     local has_log = string.find(info('persistence'), 'aof_enabled:1', 1, true) ~= nil
     return Cause.Moved, false, has_log or was_a_replica(batch)
   end
-  -- Positions may have been used twice, so the vector proves nothing.
+  -- The same positions may have been given to two changes, so the vector cannot be trusted.
   return went_back and Cause.Replaced or nil, args.epoch == bucket.epoch, false
 end
 
--- The epoch's positions go into the vector, unless Redis may lack any of them.
+-- Adds the old epoch's positions to the version vector, unless Redis may have lost any of them.
 local function close_log(bucket, members, is_damaged)
   members.seen = is_damaged and '' or Vector.pack(Log.seen(bucket))
   bucket.epoch, bucket.floor, members.turn = bucket.batch.nonce, 0, nil
@@ -112,7 +114,7 @@ local function begin(bucket, members, cause, is_damaged, is_whole)
     horizon = 0,
   }
   members.left = is_damaged and {} or members.left
-  -- Fences count by one, so the wall clock's microseconds are above all that earlier epochs gave.
+  -- Fences count by one, so the wall clock in microseconds is above every fence of earlier epochs.
   bucket.fence = math.max(bucket.fence, 1000 * bucket.batch.wall)
   close_log(bucket, members, is_damaged)
   Bucket.set_stage(bucket, Stage.Lacking)
@@ -128,7 +130,7 @@ function Epoch.check(bucket, args)
       begin(bucket, members, cause, is_damaged, is_whole)
     end
   else
-    -- Other keys may be left, if only these were evicted.
+    -- If Redis has evicted keys, the bucket may have other keys left although its record is gone.
     local is_empty = bucket.epoch == 0 and batch.evicted == 0
     members, bucket.in_sync = Members.new(bucket), ''
     begin(bucket, members, is_empty and Cause.Empty or Cause.Evicted, true, false)

@@ -1,5 +1,6 @@
--- A set of entries that each end, with O(log n) operations. From its first key on it
--- has a hash of entries, a sorted set of their ends and (but for done marks) one of their ranks.
+-- A set of entries that each have an end, with O(log n) operations. It uses consecutive keys: a
+-- hash of the entries, a sorted set of their ends, and a sorted set of their ranks. Done marks have
+-- no ranks.
 local Number = require('lib/number')
 
 local ExpiringSet = { ENDS = 1, RANKS = 2 }
@@ -42,12 +43,12 @@ end
 function ExpiringSet.range(lock, set, ...)
   local ids, batch =
     redis.call('ZRANGE', ExpiringSet.key(lock, set, ExpiringSet.RANKS), ...), lock.bucket.batch
-  -- The first is part of an operation's fixed cost.
+  -- Reading one ID is part of an operation's fixed cost.
   batch.work = batch.work + math.max(#ids - 1, 0)
   return ids
 end
 
--- IDs from an end on, each followed by its own.
+-- Returns the IDs that end at or after `from`, each followed by its end.
 function ExpiringSet.by_end(lock, set, from, skip, count)
   local key = ExpiringSet.key(lock, set, ExpiringSet.ENDS)
   return redis.call(
@@ -91,13 +92,13 @@ function ExpiringSet.prune(lock, set)
   return #ended > 0, #ended == PRUNE_AT_ONCE, ended
 end
 
--- Nil if the set is empty.
+-- Returns nil if the set is empty.
 function ExpiringSet.first_end(lock, set)
   local first = ExpiringSet.score_at(lock, set, ExpiringSet.ENDS, 0)
   return first > 0 and first or nil
 end
 
--- 0 if the set is empty.
+-- Returns 0 if the set is empty.
 function ExpiringSet.last_end(lock, set)
   return ExpiringSet.score_at(lock, set, ExpiringSet.ENDS, -1)
 end

@@ -1,5 +1,5 @@
--- What every heartbeat does. Most write only their sender's own entry. One a second, whoever sends
--- it, also tends the bucket, so the work does not grow with the number of servers.
+-- What every heartbeat does. Most heartbeats write only their sender's own entry. Once a second,
+-- one of them also tends the bucket, so that work does not grow with the number of servers.
 local Bucket = require('lib/bucket')
 local InSync = require('lib/in_sync')
 local Members = require('lib/members')
@@ -17,7 +17,8 @@ function Heartbeat.reading(bucket)
   return { bucket.batch.wall + bucket.offset, bucket.offset, bucket.lost }
 end
 
--- A replica that has gone may still be promoted, so it counts for the grace.
+-- A replica that has disconnected may still be promoted, so it is counted until the grace has
+-- passed.
 local function count_replicas(bucket)
   local count = tonumber(string.match(bucket.batch.info, 'connected_slaves:(%d+)') or 0)
   if count >= bucket.replicas or bucket.now > bucket.replicas_at + bucket.batch.grace then
@@ -25,8 +26,9 @@ local function count_replicas(bucket)
   end
 end
 
--- Their short leases have run out. Silence counts up to the caller's last heartbeat, so that the
--- first server to reach Redis after an outage strikes off nobody.
+-- Removes the members that have been silent for so long that their short leases have run out.
+-- Silence is counted only up to the caller's previous heartbeat, so the first server to reach Redis
+-- after an outage removes nobody.
 local function strike_off(bucket, args)
   local silence = Rule.OutwaitShortLeases and Timing.FRESH + Timing.LATE + bucket.batch.grace
     or Timing.FRESH
@@ -50,7 +52,7 @@ function Heartbeat.beat(bucket, args)
     bucket.tended = bucket.now
     Bucket.next_fence(bucket)
     count_replicas(bucket)
-    if not bucket.paused then
+    if not bucket.recovering then
       strike_off(bucket, args)
       local survey = Survey.take(bucket)
       return (survey.has_ended or survey.has_old_entries or survey.stale_jobs[1]) and survey or nil

@@ -9,7 +9,7 @@ function History.start(lock, lease)
   KeptRuns.add(lock, Run.of(lock, lease))
 end
 
--- As Runs.follow.
+-- Does for a plain lease what Runs.follow does for a run.
 function History.follow(lock, lease, outcome, uncounted)
   local known, run = KeptRuns.find(lock, lease.fence), Run.of(lock, lease)
   if not known or known.outcome ~= Run.RUNNING then

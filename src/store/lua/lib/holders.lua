@@ -7,7 +7,7 @@ local Number = require('lib/number')
 local Run = require('lib/run')
 local Runs = require('lib/runs')
 
--- Beside the shared leases, their hash has the count of their edits under this field.
+-- The hash of shared leases also counts their edits, under this field.
 local Holders = { EDITS = 'edits' }
 
 local function shared(lock, token)
@@ -77,7 +77,8 @@ function Holders.until_ended(lock, count)
   return ExpiringSet.score_at(lock, Keys.HOLDERS, ExpiringSet.ENDS, count - 1) - lock.now
 end
 
--- The rule of exclusion: how long the present holders keep a request out; 0 if they admit it.
+-- The rule of exclusion. Returns how long the present holders keep a request out, or 0 if they
+-- admit it.
 function Holders.blocked_for(lock, max_holders)
   local count = Holders.count(lock)
   local may_stay = not lock.exclusive and max_holders > 0 and max_holders - 1 or 0
@@ -93,7 +94,7 @@ local function is_lasting(bucket, lease)
   return bucket.batch.copies and lease.remember > 0 or Changes.is_lasting(bucket, lease.ends)
 end
 
--- Without a record, the lease has ended.
+-- Tells the server about a lease. If there is no record, the lease has ended.
 local function tell(lock, lease, reach, record)
   local bucket, kind = lock.bucket, Holders.kind(lease)
   if reach ~= Reach.Journal then
@@ -105,18 +106,18 @@ local function tell(lock, lease, reach, record)
   end
 end
 
--- The log is spared an ending that only this server's journal needs. During a pause, the record
--- may be too old to say who knows of the lease.
+-- An ending stays out of the log if only this server's journal has the lease. During a recovery it
+-- is always logged, because the record may be too old to say who else has the lease.
 function Holders.tell_ended(lock, lease)
   local bucket = lock.bucket
-  local is_private = lease.reporter == bucket.batch.server and not bucket.paused
+  local is_private = lease.reporter == bucket.batch.server and not bucket.recovering
   local reach = (is_private or not Rule.LogEndings) and Reach.Journal
     or is_lasting(bucket, lease) and Reach.Disk
     or Reach.Log
   tell(lock, lease, reach)
 end
 
--- A short lease stays in its server's journal, unless it is `for_all` servers to know.
+-- A short lease is noted only in its server's journal, unless `for_all` asks for it to be logged.
 function Holders.save(lock, lease, for_all)
   local bucket = lock.bucket
   for_all = for_all or is_lasting(bucket, lease)
@@ -133,7 +134,7 @@ function Holders.save(lock, lease, for_all)
   end
 end
 
--- The outcome names a field of lib/run. Without one, the run goes on.
+-- `outcome` is the name of a constant in lib/run. If there is none, the run goes on.
 function Holders.follow_run(lock, lease, outcome, uncounted)
   if lease.remember > 0 and lease.state ~= Lease.MIN_HOLD then
     local follow = lease.once == '' and History.follow or Runs.follow
@@ -141,7 +142,7 @@ function Holders.follow_run(lock, lease, outcome, uncounted)
   end
 end
 
--- Makes the lock's version differ, though its holders are the same.
+-- Changes the lock's version, so that watchers wake although the holders are the same.
 local function edit(lock, lease)
   lease.edits, lock.edited = (lease.edits or 0) + 1, true
   if lease.max_holders > 0 then
@@ -183,8 +184,8 @@ function Holders.remove(lock, lease)
   lock.holders_changed = true
 end
 
--- A renewal or a safe retry, or nil if the lease is revoked. It never shortens a lease. One that is
--- `unreported` adds no report.
+-- Extends a lease for a renewal or a safe retry, and returns nil if it is revoked. It never
+-- shortens a lease. With `unreported`, the reply does not count among the lease's reports.
 function Holders.extend(lock, lease, ttl, note, unreported)
   if lease.state == Lease.REVOKED then
     return nil
@@ -193,14 +194,15 @@ function Holders.extend(lock, lease, ttl, note, unreported)
   lease.reports = math.min(lease.reports + (unreported and 0 or 1), Lease.MANY_REPORTS)
   Holders.set_note(lock, lease, note)
   Holders.save(lock, lease)
-  -- The job's record may not be back yet. A run learns its end from its lease too.
+  -- During a recovery the job's record may not be back yet. The run also learns its end from its
+  -- lease.
   if lock.bucket.stage <= Stage.Whole then
     Holders.follow_run(lock, lease)
   end
   return Lease.report(lock.bucket, lease)
 end
 
--- For a grant that no client was told of.
+-- Removes a grant that no client was told of.
 function Holders.take_back(lock, lease)
   lease.note = 'taken back before its caller heard of it'
   Holders.follow_run(lock, lease, 'FAILED', true)

@@ -1,10 +1,11 @@
--- The processes that attend a job. Each says so every few seconds, so no copy is kept of this.
+-- The processes that attend a job. Each one repeats that every few seconds, so the servers keep no
+-- copy of this list.
 local Bucket = require('lib/bucket')
 local Ends = require('lib/ends')
 
 local Hosts = {}
 
--- The last one to leave stays listed for so long, to show what the schedule was.
+-- The last host to leave stays listed for this long, to show what the schedule was.
 local LINGER = 3600000
 
 function Hosts.read(lock)
@@ -37,7 +38,7 @@ end
 function Hosts.put(lock, hosts, host)
   local kept = Hosts.present(lock, hosts, host.id)
   for _, other in ipairs(kept) do
-    -- A command is long, so the list has each only once.
+    -- A command can be long, so the list stores each distinct command only once.
     host.command = other.command ~= host.command and host.command or nil
   end
   kept[math.min(#kept + 1, Limit.HOSTS)] = host

@@ -1,6 +1,8 @@
--- The servers that are in sync: each has everything lasting that was reported. Every joining is
--- itself a lasting thing, so a merge gives the union of the sets, and that says who is awaited.
--- The membership record lists those entries, and the bucket's record their IDs.
+-- The servers that are in sync. Each of them has everything lasting that was reported.
+--
+-- A server's joining of this set is itself a lasting thing. So a merge of two copies gives the
+-- union of their sets, which is who a recovery must await. The membership record lists the
+-- joinings, and the bucket's record lists their servers' IDs.
 local Bucket = require('lib/bucket')
 local Changes = require('lib/changes')
 local Log = require('lib/log')
@@ -11,7 +13,7 @@ local InSync = {}
 
 local FOR_EVER = 2 ^ 47
 
--- An entry's ID is its server's, and then a fence.
+-- A joining's ID is its server's ID followed by a fence.
 function InSync.server_of(entry)
   return string.sub(entry.key, 4, -9)
 end
@@ -26,7 +28,7 @@ local function changed(bucket, members)
   Members.save(bucket, members)
 end
 
--- A renewal has a new key, and keeps the fence of the joining that it renews.
+-- A joining that renews another gets a new key, and keeps the other's fence.
 local function log_joining(bucket, id, about, renewed)
   local fence = Bucket.next_fence(bucket)
   local key = Changes.key(Kind.Member, Reserved.PREFIXES, id .. struct.pack('>d', fence))
@@ -43,8 +45,9 @@ function InSync.join(bucket, members, about)
   changed(bucket, members)
 end
 
--- All but these servers join afresh, so that no drop which Redis has yet to hear of removes them.
--- Otherwise, if two had dropped each other on either side of a loss, a merge would leave neither.
+-- Logs a new joining for every server but these. A drop that Redis has not heard of yet then cannot
+-- remove them. Without this, two servers that had dropped each other on either side of a loss would
+-- both be missing after a merge.
 function InSync.renew(bucket, members, ids)
   local old = members.in_sync
   members.in_sync = {}
@@ -93,7 +96,8 @@ function InSync.take_unseen(bucket, members, entries)
   end
 end
 
--- It ends by dropping those that the copy has seen end. Before that, its server must stay awaited.
+-- A merge ends by dropping the joinings that the copy has seen end. Until then, those servers must
+-- still be awaited.
 function InSync.drop_ended(bucket, members, entries, seen)
   local kept = {}
   for _, entry in ipairs(members.in_sync) do
@@ -109,7 +113,8 @@ function InSync.drop_ended(bucket, members, entries, seen)
   end
 end
 
--- Whether Redis and a copy list the same joining of the server, and the copy has all up to there.
+-- Whether Redis and a copy list the same joining of this server, and the copy has every change up
+-- to that joining.
 function InSync.is_shown(members, id, entries, seen)
   local joinings = {}
   for _, entry in ipairs(members.in_sync) do

@@ -55,18 +55,18 @@ function Job.encode(job)
   ) .. (job.run and Run.encode(job.run) or '')
 end
 
--- As it is stored.
+-- Returns the job as it is stored.
 function Job.read(lock)
   lock.job_record = redis.call('GET', Bucket.key(lock.bucket, Keys.JOB))
   return lock.job_record and Job.decode(Job.blank(lock), lock.job_record) or Job.blank(lock)
 end
 
--- Makes the job due after so long.
+-- Makes the job due when this length of time has passed.
 function Job.expect(lock, job, length)
   job.due, job.expected = lock.bucket.batch.wall + length, lock.start + length
 end
 
--- As it is now.
+-- Returns the job as it is now, with what has expired taken into account.
 function Job.load(lock)
   local job = Job.read(lock)
   job.run = job.run and Run.catch_up(lock, job.run)
@@ -106,8 +106,8 @@ local function end_of(job)
   )
 end
 
--- When a review should next look for an occasion that has not started, or 0. A review that has just
--- looked waits a while, so that a clock which disagrees cannot keep it busy.
+-- Returns when a review should next look for an occasion that has not started, or 0. After a look
+-- it waits a while, so that a clock which disagrees cannot keep it busy.
 local function next_check(lock, job)
   local is_unchecked = job.checked < job.due and not job.pause
   local at = job.next_check > 0 and job.next_check or is_unchecked and job.due
@@ -147,7 +147,7 @@ function Job.refile(lock, job)
   return ends
 end
 
--- Without a record, deletes it.
+-- Writes the job's record, or deletes it if none is given.
 function Job.write(lock, record)
   if lock.job_record == nil then
     Job.read(lock)
@@ -163,7 +163,7 @@ end
 
 -- Call `read` or `load` first.
 function Job.save(lock, job)
-  if lock.bucket.batch.notifies and not lock.bucket.paused then
+  if lock.bucket.batch.notifies and not lock.bucket.recovering then
     Alerts.review(lock, job, end_of(job), job.alert)
   end
   local bucket, ends, record = lock.bucket, Job.refile(lock, job), false

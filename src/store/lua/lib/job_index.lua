@@ -5,7 +5,7 @@ local Number = require('lib/number')
 local JobIndex = {}
 
 local NAMES, CHANGES, DUE, COUNTS = Keys.JOBS, Keys.JOBS_CHANGE, Keys.JOBS_DUE, Keys.JOB_COUNTS
--- Each job is there twice: its name after '*', and its name after the digit of its state.
+-- Each job is in the index twice: as '*' and its name, and as the digit of its state and its name.
 local STATES, RECORD = 5, '>I4I4I4I4I4'
 
 -- The number of jobs in each state.
@@ -26,8 +26,8 @@ local function state_of(bucket, name)
   end
 end
 
--- With no state, takes the job out. Time alone changes its state at `changes_at` by the store's
--- clock, and at `due` by the wall clock.
+-- Files the job under its state, or removes it if there is none. Its state changes by itself at
+-- `changes_at` by the store's clock, and at `due` by the wall clock.
 function JobIndex.set(bucket, name, state, changes_at, due)
   local names, changes = Bucket.key(bucket, NAMES), Bucket.key(bucket, CHANGES)
   local before = state_of(bucket, name)
@@ -60,7 +60,7 @@ function JobIndex.set(bucket, name, state, changes_at, due)
   end
 end
 
--- Some jobs whose state time has changed.
+-- Returns some jobs whose state has changed just because time has passed.
 function JobIndex.stale(bucket)
   local function between(index, from, to)
     local key = Bucket.key(bucket, index)

@@ -1,4 +1,4 @@
--- A lock's runs by fence, but for a job's latest, which is in the job's record.
+-- A lock's runs, by fence. A job's latest run is not here, but in the job's record.
 local Bucket = require('lib/bucket')
 local Changes = require('lib/changes')
 local Ends = require('lib/ends')
@@ -8,7 +8,7 @@ local RunIndex = require('lib/run_index')
 
 local KeptRuns = {}
 
--- So many of the latest runs are kept, and so many more of the older ones that were not done.
+-- This many of the latest runs are kept, and as many again of the older ones that were not done.
 local KEPT = 100
 
 local function read(lock, ...)
@@ -32,7 +32,7 @@ local function take_out(lock, record)
   return run
 end
 
--- Without a record, it has gone.
+-- Logs a run. If there is no record, it logs that the run has gone.
 function KeptRuns.log(lock, run, record)
   local key = Changes.key_by_fence(Kind.Run, lock.name, run.fence)
   Changes.log(lock.bucket, Reach.Disk, key, run.fence, Run.forgotten_at(run), record)
@@ -63,12 +63,13 @@ end
 
 -- The run as callers see it, or nil if it is forgotten.
 function KeptRuns.show(lock, run)
-  -- Only a plain lease's record can still be running. It has the lease's latest end.
+  -- Among the kept runs, only a plain lease's can still be running. Its record has the lease's
+  -- latest end.
   run.outcome = run.outcome == Run.RUNNING and run.ends <= lock.now and Run.EXPIRED or run.outcome
   return Run.forgotten_at(run) > lock.now and run or nil
 end
 
--- The caller logs that it has gone, or adds another version of it.
+-- The caller must then log that the run has gone, or add another version of it.
 function KeptRuns.remove(lock, fence)
   for _, record in ipairs(with_fence(lock, fence)) do
     take_out(lock, record)

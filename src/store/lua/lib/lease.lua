@@ -15,10 +15,10 @@ local Lease = { ACTIVE = 0, REVOKED = 1, MIN_HOLD = 2, MANY_REPORTS = 255 }
 
 local RECORD = '>c16BBdI6I6I6I6I6I4Hc0Hc0I6'
 Lease.RECORD = RECORD
--- Left out while all of them are empty.
+-- These fields are left out of the record while all of them are empty.
 local EXTRAS = '>BI3I4Hc0Hc0'
 
--- What precedes the lease in the record of a lock that has nothing else: see lib/lock.
+-- In the record of a lock that has only a lease, these bytes come before it: see lib/lock.
 Lease.ALONE = string.rep('\0', 18)
 
 function Lease.decode(record, from)

@@ -4,14 +4,15 @@ local Holders = require('lib/holders')
 local Number = require('lib/number')
 local Wake = require('lib/wake')
 
--- In place of a request: PARKED between two polls; CANCELLED after a release, when the place has
--- no rank and stays only to tell its open request.
+-- A place can hold one of these in place of a request's number. PARKED is for the time between two
+-- polls. CANCELLED follows a release: the place has left the line, and stays only so that its open
+-- request learns of that.
 local Line = { PARKED = 0, CANCELLED = -1 }
 
 local PLACE = '>dI4Hc0'
--- A head that must wait longer than this hears of it from its server's next refresh.
+-- If the head must wait longer than this, it gets no wake-up. Its server's next refresh tells it.
 local SOON = 3000
--- How long an open request has to take its turn, however long its server had its place stay.
+-- Once the lock is free, a waiting request has this long to take it before it loses its place.
 local TURN = 5000
 
 function Line.place_of(lock, token)
@@ -72,7 +73,7 @@ function Line.leave(lock, token)
   lock.line_changed = true
 end
 
--- The head's token, how long the holders keep it out, and its place.
+-- Returns the head's token, how long the holders keep it out, and its place.
 function Line.next_turn(lock)
   local head = Line.head(lock)
   if head then

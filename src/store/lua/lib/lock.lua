@@ -23,7 +23,8 @@ function Lock.has_all_keys(lock)
   return lock.bucket.key_count >= Keys.ALL
 end
 
--- Nil if the lock has expiring sets or a run, whose keys were not declared.
+-- Returns nil if the lock has shared holders, a line or a run, and the caller has not declared
+-- their keys.
 function Lock.open(bucket, name)
   local lock = {
     bucket = bucket,
@@ -31,16 +32,16 @@ function Lock.open(bucket, name)
     now = bucket.now,
     start = bucket.start,
     exclusive = nil,
-    -- Its encoding, once it has changed.
+    -- This is the exclusive lease's encoding, once the lease has changed.
     exclusive_record = nil,
     shared_until = 0,
     line_until = 0,
     watched_until = 0,
-    -- What `commit` must write.
+    -- These say what `commit` must write.
     record_changed = false,
     shared_changed = false,
     line_changed = false,
-    -- Whom `commit` must tell.
+    -- These say whom `commit` must wake.
     holders_changed = false,
     head_changed = false,
     edited = false,
@@ -59,7 +60,8 @@ function Lock.open(bucket, name)
   end
 end
 
--- Drops what has ended. False if some is left, so that no rule ever sees an ended entry.
+-- Drops what has ended. It returns false if more is left to drop, so that no rule ever sees an
+-- entry that has ended.
 function Lock.prune(lock)
   if lock.exclusive and lock.exclusive.ends <= lock.now then
     lock.exclusive, lock.record_changed, lock.holders_changed = nil, true, true
@@ -77,15 +79,16 @@ function Lock.prune(lock)
   return not more
 end
 
--- The reply for something that is not there. During a pause it may yet be restored.
+-- Returns the reply for something that is not there. During a recovery the caller must wait,
+-- because the thing may yet be restored.
 function Lock.absent(lock, reply)
-  if lock.bucket.paused and Rule.WaitOnWhatIsAbsent then
-    return Status.Paused
+  if lock.bucket.recovering and Rule.WaitOnWhatIsAbsent then
+    return Status.Recovering
   end
   return reply
 end
 
--- Has changes of holders published for this long.
+-- Makes changes of the holders be published for this long.
 function Lock.watch(lock, length)
   if length and lock.start + length > lock.watched_until then
     lock.watched_until, lock.record_changed = lock.start + length, true
@@ -110,7 +113,7 @@ local function save_record(lock)
   end
 end
 
--- Nil if the lock has no lease, place or watch.
+-- Returns nil if the lock has no lease, place or watch.
 local function first_end(lock)
   local first = math.min(
     lock.exclusive and lock.exclusive.ends or math.huge,

@@ -12,7 +12,7 @@ local Log = {}
 
 local CHANGE, VALUE, RECORD_AT = '>BHc0Hc0', '>BI6ddI6', 30
 local AT_ONCE = 250
--- The tags of so many positions are kept, beside the values.
+-- The tags of this many of the last positions are kept, in the hash of values.
 local TAGS = Limit.TAGS
 
 local function decode(key, value)
@@ -112,7 +112,8 @@ function Log.remove(bucket, ...)
 end
 
 -- Gives a change a new dot, and stores it. If it replaces a version that the vector does not cover,
--- some copy may offer that again. It then `shadows` that, and its ending lasts as long.
+-- some copy may offer that old version again. The change is then marked as one that `shadows`, and
+-- its ending is kept for as long as the old version could last.
 function Log.append(bucket, reach, entry)
   local old, key = Log.read(bucket, entry.key), entry.key
   entry.shadows = old and (old.shadows or not Log.covers(bucket, old))
@@ -126,14 +127,14 @@ function Log.append(bucket, reach, entry)
   bucket.appended[#bucket.appended + 1] = pack(reach, key, value)
 end
 
--- Takes a position with no entry, so that no server gets past it without reading the log's vector.
--- Every reply that reveals something lasting waits for it.
+-- Takes a position that has no entry. A server can get past it only by reading the log and its
+-- vector. Every reply that reveals something lasting waits until the servers in sync have done so.
 function Log.raise_barrier(bucket)
   redis.call('HSET', Bucket.key(bucket, Keys.LOG_VALUES), advance(bucket))
   bucket.barrier = bucket.position
 end
 
--- What the operation has appended, for the other servers. protocol/message.rs reads it.
+-- Packs what the operation has appended, for the other servers. protocol/message.rs reads it.
 function Log.segment(bucket, number)
   local from, changes = bucket.appended, table.concat(bucket.appended)
   -- stylua: ignore

@@ -1,20 +1,21 @@
--- What is remembered of a lock beyond its leases: done marks, and one each of a few other things.
--- Of two with one ID, the higher fence is the later, and then the higher `order`.
+-- What is remembered of a lock beyond its leases: its done marks, and a few other things such as
+-- its pause. Of two marks with one ID, the later is the one with the higher fence, and then the one
+-- with the higher `order`.
 local Changes = require('lib/changes')
 local ExpiringSet = require('lib/expiring_set')
 local PauseIndex = require('lib/pause_index')
 
 -- A done mark's ID is its once ID. The others start with a byte that no once ID has.
 local Marks = {
-  -- Followed by a once ID.
+  -- A once ID follows this byte.
   TALLY = '\1',
   PAUSE = '\2',
   TRIGGERS = '\3',
   OUTPUT = '\4',
-  -- Alone, or followed by a number from 2 to 10.
+  -- This byte stands alone, or a number from 2 to 10 follows it.
   FAILED_OUTPUT = '\5',
   ALERT = '\6',
-  -- Followed by a paused prefix.
+  -- A paused prefix follows this byte.
   PREFIX = '\7',
   SCHEDULE = '\8',
   PAUSES_ENDED = '\9',
@@ -26,7 +27,7 @@ local function key_of(lock, id)
   return Changes.key(Kind.Mark, lock.name, id)
 end
 
--- What the index of pauses lists the mark as, if it is a pause.
+-- If the mark is a pause, returns its member in the index of pauses.
 local function as_pause(lock, id)
   return id == Marks.PAUSE and lock.name .. '\0'
     or string.sub(id, 1, 1) == Marks.PREFIX and string.sub(id, 2)
@@ -50,7 +51,8 @@ function Marks.peek(lock, id)
   end
 end
 
--- The same for a reply that may reveal it, which then waits until the mark is safe.
+-- Like `peek`, but for a reply that may reveal the mark. That reply then waits until the mark is on
+-- disk.
 function Marks.find(lock, id)
   local mark, entry = Marks.peek(lock, id)
   if mark then

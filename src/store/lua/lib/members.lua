@@ -6,10 +6,10 @@ local Number = require('lib/number')
 
 local Members = {}
 
--- How long it is remembered that a server has left, in steps of the bucket's counter.
+-- A server that has left is remembered until the bucket's fence has risen by this much.
 local LEFT_FOR = 100000
 
--- Nil if there is none. The operations of one call share it.
+-- Returns nil if the bucket has no such record. The operations of one call share the table.
 function Members.load(bucket)
   local batch, key = bucket.batch, Bucket.key(bucket, Keys.MEMBERS)
   if batch[key] == nil then
@@ -43,7 +43,8 @@ function Members.each(list)
   return string.gmatch(list, '([^,]+),')
 end
 
--- The record of a bucket that had none. A server with a past may still replace its origin.
+-- Makes the record for a bucket that had none. Its store ID is provisional: a server that has
+-- served the store before may still replace it.
 function Members.new(bucket)
   local members = { origin = bucket.batch.nonce, born = bucket.batch.wall, provisional = true }
   members.all, members.unseen, members.left, members.about = '', '', {}, {}

@@ -24,7 +24,8 @@ local function is_lease(change)
   return change.kind == Kind.Lease or change.kind == Kind.Hold
 end
 
--- A lease only advances, from active to revoked to its minimum hold, and its later end wins.
+-- Combines two versions of one lease. The later state wins, in the order active, revoked, minimum
+-- hold. So does the later end.
 local function combine(lock, present, lease)
   if present.state == Lease.MIN_HOLD and lease.state ~= Lease.MIN_HOLD then
     return nil
@@ -50,16 +51,17 @@ local function rivals(lock, lease)
   return { same_token }, same_token and same_token.fence or 0
 end
 
--- Nil while superseded leases are left.
+-- Returns nil if it must run again, because more leases are left that this one supersedes.
 function Merge.lease(lock, change, is_logged)
   local lease, present = Lease.decode(change.record, 1), Holders.with_fence(lock, change.fence)
   if present then
     lease = combine(lock, present, lease)
-  elseif not lock.bucket.paused and Holders.blocked_for(lock, lease.max_holders) > 0 then
-    -- Grants have resumed without it, and the holder that they gave keeps the lock.
+  elseif not lock.bucket.recovering and Holders.blocked_for(lock, lease.max_holders) > 0 then
+    -- Grants have resumed without this lease, and the new holder keeps the lock.
     return Merged.Conflict
   else
-    -- Of two leases that exclude each other, the earlier had ended when the later was granted.
+    -- If two leases exclude each other, the earlier one must have ended before the later one was
+    -- granted.
     local others, newest = rivals(lock, lease)
     if newest > lease.fence then
       return Merged.Beaten
@@ -117,8 +119,8 @@ function Merge.remove(lock, change, ends)
   return Merged.Removed
 end
 
--- Of two versions that both survive, the higher fence stays, and then the later change. A lease
--- never begins again, so its ending stays.
+-- Of two versions that both survive, the one with the higher fence stays, and then the later
+-- change. A lease never begins again, so its ending always stays.
 local function beats(bucket, entry, change)
   if entry.epoch == change.epoch and entry.position == change.position then
     return false
@@ -143,7 +145,8 @@ function Merge.take(lock, change, entry)
     return Merged.Beaten
   end
   if lock.follows_eviction and not entry then
-    -- A replica may have the thing without its entry, and there only an ending could remove it.
+    -- A replica may have the thing without its entry in the log. Only a logged ending could remove
+    -- it there.
     change.shadows = true
   end
   bucket.muted = change.key
@@ -165,7 +168,7 @@ function Merge.drop(lock, gone)
   return outcome
 end
 
--- Takes in the changes, and logs those that stay. Nil if it must run again.
+-- Takes in the changes, and logs those that stay. It returns nil if it must run again.
 function Merge.take_all(lock, changes, outcomes)
   local bucket, keys, kept = lock.bucket, {}, {}
   for i, change in ipairs(changes) do
@@ -191,7 +194,7 @@ function Merge.take_all(lock, changes, outcomes)
   return outcomes
 end
 
--- Call it last.
+-- Call this after all the changes to the lock.
 function Merge.finish(lock, count)
   -- The index may have been evicted.
   lock.was_listed = false

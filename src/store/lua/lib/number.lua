@@ -1,6 +1,6 @@
 local Number = {}
 
--- For a command's argument. Lua's own conversion rounds a 16-digit number.
+-- Formats a number for a command's argument. Lua's own conversion would round a 16-digit number.
 function Number.text(number)
   return string.format('%d', number)
 end

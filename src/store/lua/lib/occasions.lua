@@ -32,7 +32,7 @@ function Occasions.show(lock, done)
   return done
 end
 
--- Its fence is that of the first attempt, and its `order` rises with each change.
+-- A tally's fence is that of the first attempt, and its `order` rises with each change.
 function Occasions.tally(lock, once)
   local tally = Marks.find(lock, Marks.TALLY .. once)
   if tally then
@@ -62,7 +62,7 @@ function Occasions.announce(lock, once)
   end
 end
 
--- `run` is done or cancelled. The tally is of no more use then.
+-- Closes an occasion whose run is done or cancelled. Its tally is no longer needed, and is dropped.
 function Occasions.close(lock, tally, run)
   Marks.add(lock, {
     id = run.once,

@@ -11,7 +11,7 @@ local function failure_id(slot)
   return slot == 1 and Marks.FAILED_OUTPUT or Marks.FAILED_OUTPUT .. slot
 end
 
--- Newest first. A slot that is empty has the fence 0.
+-- Returns the outputs of failed runs, newest first. A slot that is empty has the fence 0.
 local function failures(lock)
   local marks = {}
   for slot = 1, FAILURES_KEPT do
@@ -34,7 +34,7 @@ function Outputs.keep(lock, lease, is_done, text)
   end
 end
 
--- The newest that fits, or nil. Without a fence, any run fits.
+-- Returns the newest output that fits, or nil. If no fence is given, any run fits.
 function Outputs.find(lock, has_failed, fence)
   local marks = (has_failed or fence) and failures(lock) or {}
   if not has_failed then

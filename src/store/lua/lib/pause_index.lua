@@ -4,7 +4,7 @@ local Bucket = require('lib/bucket')
 
 local PauseIndex = {}
 
--- What the bucket's record says of the index, so that most grants need not read it.
+-- The bucket's record sums the index up as one of these, so that most grants need not read it.
 local EMPTY, SOME, WITH_EMPTY_PREFIX = 0, 1, 2
 
 local function summarise(bucket)
@@ -28,7 +28,8 @@ function PauseIndex.remove(bucket, member)
   end
 end
 
--- The longest member that starts the text. Any such member also starts the last one before it.
+-- Returns the longest member that is a prefix of the text. Such a member is also a prefix of the
+-- last member that sorts before the text, which is how it is found.
 function PauseIndex.covering(bucket, text)
   local key = KEYS[bucket.first_key + Keys.PAUSES]
   while text ~= '' do

@@ -7,7 +7,8 @@ local PauseIndex = require('lib/pause_index')
 
 local Pauses = {}
 
--- The end of a pause that has none. lib/shift may move it, though never by half.
+-- This stands for the end of a pause that has no end. lib/shift may move it, but never by as much
+-- as half.
 local FOR_EVER = 2 ^ 47
 -- A pause's body is its note, or else this byte, which no text has, and then MessagePack.
 local PACKED = '\255'
@@ -31,9 +32,10 @@ local function is_to_come(lock, starts)
   return starts and starts > lock.bucket.batch.wall
 end
 
--- Notes that a pause ends after `length`, so that no host runs what it has skipped. A name's own
--- pause has the empty prefix. An end that does not fit then counts for every name. With no length,
--- it only takes back the end of a pause that has yet to start.
+-- Notes that a pause ends after `length`, so that no host later runs an occasion that the pause
+-- skipped. A name's own pause has the empty prefix. When the list of ends is full, an end that is
+-- pushed out counts for every name. With no length, this only takes back the end of a pause that
+-- has yet to start.
 function Pauses.note_end(lock, prefix, length, starts)
   local ends, mark = ends_of(lock)
   local at = length and lock.bucket.batch.wall + length
@@ -94,11 +96,12 @@ function Pauses.is_to_come(lock, pause)
   return is_to_come(lock, details(pause).starts)
 end
 
--- The pause in force whose member in the index starts the text, the longest first.
+-- Returns the pause that is in force and whose member in the index is the longest prefix of the
+-- text.
 local function covering(lock, text, read)
   local bucket = lock.bucket
   local member = bucket.pause_summary > 0
-    and not bucket.paused
+    and not bucket.recovering
     and PauseIndex.covering(bucket, text)
   if not member then
     return nil
@@ -125,7 +128,8 @@ function Pauses.find(lock)
   return covering(lock, lock.name .. '\0', Marks.find)
 end
 
--- The same for a reply that only shows the pause. The caller has all the keys.
+-- Like `find`, but for a reply that only shows the pause. The caller must have declared all the
+-- keys.
 function Pauses.peek(lock)
   return covering(lock, lock.name .. '\0', Marks.peek)
 end

@@ -19,8 +19,8 @@ local BEAT = '\160\129\164Beat\150\147'
 
 local AFTER_TAG, LOG_VALUE = 30, '>BI6ddI6c0'
 
--- Logs a lasting lease, or without a record its ending, as lib/log does. `last` is the bucket's
--- fence before that. Gives the changes that its server is told of.
+-- Logs a lasting lease as lib/log does, or its ending if there is no record. `last` is the bucket's
+-- fence before this change. It returns the changes that the server is told of.
 local function log(batch, number, at, stored, last, now, key, fence, ends, kept_until, record)
   local _, _, _, before, tag, epoch, _, _, offset, _, _, _, _, _, _, _, _, barrier, in_sync =
     unpack(ALL_FIELDS, stored)
@@ -45,7 +45,7 @@ local function log(batch, number, at, stored, last, now, key, fence, ends, kept_
   )
 end
 
--- `number` is the bucket's, if the lease is lasting.
+-- `number` is the bucket's number if the lease is lasting, and otherwise false.
 local function acquire(batch, number, at, stored, fence, start, now, name, args)
   local length, owner = args.first_ttl or args.ttl, args.owner or ''
   local ends = start + 1 + length
@@ -81,7 +81,7 @@ local function acquire(batch, number, at, stored, fence, start, now, name, args)
   )
 end
 
--- `number` is the bucket's, if the caller has declared the log's keys.
+-- `number` is the bucket's number if the caller has declared the log's keys, and otherwise false.
 local function release(batch, number, at, stored, record, last, epoch, start, now, name, args)
   if #record == #ALONE or string.sub(record, 1, #ALONE) ~= ALONE then
     return nil
@@ -95,7 +95,7 @@ local function release(batch, number, at, stored, record, last, epoch, start, no
   if key then
     local is_lasting = number and ends - start - 1 > batch.grace
     local logged = is_lasting and call('HGET', KEYS[at + Keys.LOG_VALUES], key)
-    -- Any other entry may have to be shadowed.
+    -- Ending any other kind of entry may need a shadow, which only lib/log writes.
     if not logged or string.sub(logged, 1, 7) ~= pack('>BI6', 0, epoch) then
       return nil
     end
@@ -133,7 +133,7 @@ end
 
 local Plain = {}
 
--- Gives the operation's whole result.
+-- Returns the operation's packed result, or nil if the shortcut does not apply.
 function Plain.run(
   batch,
   path,

@@ -7,7 +7,7 @@ local Members = require('lib/members')
 
 local Recovery = {}
 
--- Every server that the newly arrived one remembers is awaited, unless it has left since.
+-- Awaits every member that the arriving server remembers, unless that member has left since.
 local function add_names(bucket, members, args)
   local recovery = members.recovery
   if not Rule.RememberMembers or bucket.batch.alone or args.names == recovery.named then
@@ -23,7 +23,7 @@ local function add_names(bucket, members, args)
   end
 end
 
--- For a server that comes from another epoch.
+-- Call this when a server first comes to this epoch.
 function Recovery.arrive(bucket, members, args)
   local recovery, id = members.recovery, bucket.batch.id
   recovery.is_known = recovery.is_known or args.origin ~= nil
@@ -44,10 +44,11 @@ local function is_first_start(bucket, recovery)
     or false
 end
 
--- Looks for proof that no server which may have reported something is missing from the list.
-local function find_witness(bucket, members, args)
+-- Looks for proof that the list of members has every server which may have reported something.
+local function is_list_complete(bucket, members, args)
   local recovery = members.recovery
-  local is_recent = args.away + Timing.TRUST + Timing.LATE < Timing.UNSEEN or not Rule.NeedAWitness
+  local is_recent = args.away + Timing.TRUST + Timing.LATE < Timing.UNSEEN
+    or not Rule.NeedACompleteList
   if bucket.batch.alone or args.is_senior and args.is_member and is_recent then
     if args.names_at > recovery.counter then
       -- An old snapshot names servers that have long since left.
@@ -67,20 +68,24 @@ local function find_witness(bucket, members, args)
   return has_settled and is_first_start(bucket, recovery)
 end
 
--- `args.epoch` must be the bucket's for what the server says of its progress to count.
+-- Takes in a server's progress. That counts only if `args.epoch` is the bucket's epoch.
 function Recovery.hear(bucket, members, args)
   local recovery = members.recovery
   if args.epoch == bucket.epoch and args.restored then
     recovery.restoring = Members.without(recovery.restoring, bucket.batch.id)
   end
-  recovery.witnessed = recovery.witnessed or find_witness(bucket, members, args) or nil
+  recovery.has_complete_list = recovery.has_complete_list
+    or is_list_complete(bucket, members, args)
+    or nil
 end
 
 function Recovery.all_came(recovery)
-  return recovery.witnessed and (recovery.silent == '' or not Rule.AwaitEveryMember) or false
+  return recovery.has_complete_list and (recovery.silent == '' or not Rule.AwaitEveryMember)
+    or false
 end
 
--- The servers in sync whose folders have not been merged, and what each in sync says of itself.
+-- Returns the servers in sync whose folders have not been merged, and the name and host of each
+-- server in sync.
 local function missing(members)
   local ids, about = '', {}
   for _, entry in ipairs(members.in_sync) do
@@ -93,8 +98,9 @@ local function missing(members)
   return ids, about
 end
 
--- The caller's copy is merged up to this stage. It stands in for the missing if it was surely in
--- sync at the loss: it has never stopped, or the list that survived in Redis has a former process.
+-- Notes that the caller's copy is merged up to this stage. The caller stands in for the missing
+-- servers if it was surely in sync at the loss. That is so if it has run ever since, or if the set
+-- that survived in Redis names an earlier process on its folder.
 function Recovery.note_merge(bucket, members, stage, formers, entries, seen)
   local recovery, id = members.recovery, bucket.batch.id
   local stands_in = Members.has(recovery.stand_ins, id)
@@ -103,7 +109,8 @@ function Recovery.note_merge(bucket, members, stage, formers, entries, seen)
   for former in Members.each(formers) do
     local is_sure = Members.has(recovery.listed, former) or not Rule.StandInOnlyIfSure
     stands_in = stands_in or is_sure and InSync.is_shown(members, former, entries, seen)
-    -- A former process that has come itself runs on a clone of the folder, and answers for itself.
+    -- If that earlier process has come itself, it runs on a clone of this folder, and must merge
+    -- for itself.
     answered = Members.has(recovery.restoring, former) and answered
       or Members.with(answered, former)
   end
@@ -125,7 +132,7 @@ local function finish(bucket, members, gone)
     Members.remove(bucket, members, id)
   end
   if not Recovery.all_came(recovery) or recovery.restoring ~= '' then
-    -- The missing may have reported fences that no other server has seen.
+    -- The missing servers may have reported fences that no other server has seen.
     bucket.fence = bucket.fence + Limit.FENCE_STEP
   end
   if members.in_sync[1] then
@@ -135,7 +142,7 @@ local function finish(bucket, members, gone)
   Bucket.set_stage(bucket, Stage.Serving)
 end
 
--- The servers that are silent, and whether one that runs has more to give back.
+-- Returns the servers that are silent, and whether any running server has more to restore.
 local function roll_call(bucket, recovery)
   local awaited = recovery.silent
   for id in Members.each(recovery.restoring) do
@@ -147,11 +154,12 @@ local function roll_call(bucket, recovery)
   return awaited, false
 end
 
--- Ends the pause if it may. Otherwise returns what servers need to know of it.
+-- Ends the recovery if that is safe. Otherwise it returns what the servers need to know about it.
 function Recovery.decide(bucket, members)
   local recovery, now, batch = members.recovery, bucket.now, bucket.batch
-  -- Until then some server may use the old primary, so its leases end a grace later. Its trust
-  -- lasts longer if its machine was suspended, though never so long that its calls are late.
+  -- Until this time some server may still use the old primary, so its short leases can last for a
+  -- grace after it. A server that was suspended trusts the old primary for longer, but by no more
+  -- than LATE.
   local distrusted = batch.grace > 0 and recovery.noticed + Timing.TRUST + Timing.LATE or 0
   local awaited, is_busy = roll_call(bucket, recovery)
   local gone, about = missing(members)
@@ -178,13 +186,14 @@ function Recovery.decide(bucket, members)
   end
 
   if not is_busy then
-    -- An operator need not look for those that are only outwaited.
+    -- Servers whose short leases are only being waited out need no operator, so they are not
+    -- listed.
     awaited = has_all and awaited or ''
     for id in Members.each(gone) do
       awaited = Members.with(awaited, id)
     end
   end
-  -- Servers that run show themselves within a heartbeat.
+  -- A server that is running checks in within one heartbeat.
   local is_early = now < recovery.noticed + Timing.SILENCE and earliest < now + Timing.SILENCE
   local ends_soon = has_all and resumes_at < now + Timing.SILENCE
   return {
@@ -198,7 +207,7 @@ function Recovery.decide(bucket, members)
     follows = recovery.follows,
     survived = recovery.survived,
     empty = recovery.empty or false,
-    witnessed = recovery.witnessed or false,
+    has_complete_list = recovery.has_complete_list or false,
     is_whole = bucket.stage == Stage.Whole,
   }
 end

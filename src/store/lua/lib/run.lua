@@ -9,7 +9,7 @@ local Run = { RUNNING = 0, DONE = 1, FAILED = 2, CANCELLED = 3, REVOKED = 4, EXP
 Run.MISSED, Run.SKIPPED = 6, 7
 
 local RECORD, OUTCOME_AT = '>dI4BI6I6I6I6Hc0Hc0Hc0', 13
--- Left out while all of them are empty.
+-- These fields are left out of the record while all of them are empty.
 local EXTRAS = '>BI4I6'
 
 function Run.of(lock, lease)

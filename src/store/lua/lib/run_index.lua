@@ -7,7 +7,8 @@ local Bucket = require('lib/bucket')
 local Number = require('lib/number')
 local Run = require('lib/run')
 
--- The places. A job's latest run is in its record, and for a moment among the kept runs as well.
+-- An entry says where its run is stored. A job's latest run is in the job's record, and for a
+-- moment among the kept runs as well.
 local RunIndex = { LATEST = 1, KEPT = 0 }
 
 local DONE, UNDONE = 'd', 'u'

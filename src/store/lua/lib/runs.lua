@@ -8,7 +8,8 @@ local Unstarted = require('lib/unstarted')
 
 local Runs = {}
 
--- A refusal that waiting cannot change, or else how long a grant must wait and the tally.
+-- Returns a refusal that waiting cannot change. If there is none, it returns the occasion's tally
+-- and how long a grant must wait.
 function Runs.admit(lock, args, may_be_incomplete)
   local done, job = Occasions.done(lock, args.once), Job.load(lock)
   local pause = not args.override_pause and Pauses.find(lock)
@@ -46,7 +47,7 @@ function Runs.admit(lock, args, may_be_incomplete)
   return nil, { job = job, tally = tally, delay = math.max(delay or 0, 0), is_last = is_spent }
 end
 
--- `occasion` is from `admit`.
+-- `occasion` is what `admit` returned.
 function Runs.start(lock, lease, occasion, due)
   local job, tally = occasion.job, occasion.tally
   lease.attempt = (tally and tally.count or 0) + 1
@@ -61,13 +62,13 @@ function Runs.start(lock, lease, occasion, due)
   Job.save(lock, job)
 end
 
--- Call it before the lease is removed. Without an outcome, the run goes on. A grant that no
--- client was told of is `uncounted`.
+-- Brings the run in step with its lease. Call it before the lease is removed. If there is no
+-- outcome, the run goes on. A grant that no client was told of is `uncounted`.
 function Runs.follow(lock, lease, outcome, uncounted)
   local job, tally = Job.load(lock), Occasions.tally(lock, lease.once)
   local known = tally and tally.run.fence == lease.fence and tally.run
     or job.run and job.run.fence == lease.fence and job.run
-  -- A revoked run may still be done in time, and a cancelled one stays so.
+  -- A run that was revoked may still finish as done. One that was cancelled stays cancelled.
   local was = known and known.outcome
   if was == Run.REVOKED and outcome ~= Run.DONE and outcome ~= Run.CANCELLED then
     return

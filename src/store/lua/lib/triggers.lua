@@ -21,7 +21,7 @@ function Triggers.save(lock, pending)
   Marks.add(lock, { id = Marks.TRIGGERS, fence = fence, order = 0, ends = ends, body = body })
 end
 
--- For an occasion that has started, or never will.
+-- Drops the trigger of an occasion that has started, or never will.
 function Triggers.drop(lock, once)
   local pending = string.find(once, Reserved.TRIGGER, 1, true) == 1 and Triggers.pending(lock) or {}
   for i, trigger in ipairs(pending) do

@@ -5,7 +5,8 @@ local Run = require('lib/run')
 
 local Unstarted = {}
 
--- Of a streak that has one cause, so many stay rows of their own. The earlier ones share a row.
+-- In a streak of occasions with one cause, this many keep rows of their own. The earlier ones share
+-- a row.
 local APART = 4
 
 local function is_streak(job, rows, new)
@@ -42,7 +43,7 @@ function Unstarted.add(lock, job, once, at, outcome, note)
   KeptRuns.add(lock, new)
 end
 
--- For an occasion that has started late after all.
+-- Removes the row of an occasion that has started after all.
 function Unstarted.withdraw(lock, once)
   for _, row in ipairs(KeptRuns.latest(lock, APART)) do
     if row.once == once and Run.is_unstarted(row) then

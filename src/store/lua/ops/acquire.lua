@@ -9,7 +9,8 @@ local Pauses = require('lib/pauses')
 local Runs = require('lib/runs')
 local View = require('lib/view')
 
--- A waiter hears when a pause ends. This is in case it does not.
+-- A waiter is woken when a recovery ends. It also looks again after this long, in case the wake-up
+-- is lost.
 local LOOK_AGAIN = 1000
 
 local function retry(lock, lease, args)
@@ -24,10 +25,11 @@ local function retry(lock, lease, args)
   return grant and { [Acquired.Granted] = grant } or Acquired.Lost
 end
 
--- A refusal that waiting cannot change. Otherwise, for a run, what lib/runs knows of its occasion.
-local function final_refusal(lock, args, paused)
+-- Returns a refusal that waiting cannot change. If there is none and this is a run, it returns what
+-- lib/runs knows of the occasion.
+local function final_refusal(lock, args, recovering)
   if args.once ~= '' then
-    return Runs.admit(lock, args, paused > 0)
+    return Runs.admit(lock, args, recovering > 0)
   end
   local pause = not args.override_pause and Pauses.find(lock)
   if pause then
@@ -67,15 +69,16 @@ local function keep_place(lock, args, place)
   end
 end
 
-local function refuse(lock, args, paused, blocked, is_next, occasion)
+local function refuse(lock, args, recovering, blocked, is_next, occasion)
   local delay = occasion and occasion.delay or 0
   if args.waits then
-    -- Only the head needs a timer, and those whose last attempt may run out. The others are told
-    -- when they become the head.
+    -- Only the head needs a timer, and so do waiters whose occasion is on its last attempt. The
+    -- others are woken when they become the head.
     local has_timer = is_next or occasion and occasion.is_last
-    return has_timer and { [Acquired.AtHead] = math.max(paused, blocked, delay) } or Acquired.Queued
-  elseif paused > 0 then
-    return Status.Paused
+    return has_timer and { [Acquired.AtHead] = math.max(recovering, blocked, delay) }
+      or Acquired.Queued
+  elseif recovering > 0 then
+    return Status.Recovering
   end
   local holders, waiting = View.holders(lock), Line.length(lock)
   return {
@@ -88,7 +91,7 @@ return function(lock, args)
   local has_line = lock.line_until > 0
   local lease, place = Holders.find(lock, args.token), has_line and Line.place_of(lock, args.token)
   if lease then
-    -- It has a place too if its lease was restored while it waited.
+    -- The token also has a place if its lease was restored while it waited.
     if place then
       Line.leave(lock, args.token)
     end
@@ -103,12 +106,12 @@ return function(lock, args)
     place = nil
   end
 
-  local paused, blocked =
-    lock.bucket.paused and LOOK_AGAIN or 0, Holders.blocked_for(lock, args.max_holders)
+  local recovering, blocked =
+    lock.bucket.recovering and LOOK_AGAIN or 0, Holders.blocked_for(lock, args.max_holders)
   local head, second = unpack(has_line and Line.first(lock, 2) or {})
   local is_next = (head or args.token) == args.token
-  local reply, occasion = final_refusal(lock, args, paused)
-  if not reply and is_next and paused + blocked + (occasion and occasion.delay or 0) == 0 then
+  local reply, occasion = final_refusal(lock, args, recovering)
+  if not reply and is_next and recovering + blocked + (occasion and occasion.delay or 0) == 0 then
     local granted = not args.no_room and grant(lock, args, occasion)
     reply = granted
         and (second and { [Acquired.Handed] = { granted, second } } or {
@@ -125,5 +128,5 @@ return function(lock, args)
     return Status.AllKeys
   end
   keep_place(lock, args, place)
-  return refuse(lock, args, paused, blocked, is_next, occasion)
+  return refuse(lock, args, recovering, blocked, is_next, occasion)
 end

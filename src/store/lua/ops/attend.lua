@@ -7,7 +7,7 @@ local Run = require('lib/run')
 local Schedules = require('lib/schedules')
 local Triggers = require('lib/triggers')
 
--- Its runs stay on record, and its last joins the kept ones.
+-- Retires the job. Its runs stay on record, and its latest run joins the kept ones.
 local function retire(lock, job)
   if job.run and job.run.outcome == Run.RUNNING then
     job.due, job.next_check = 0, 0
@@ -21,7 +21,7 @@ local function retire(lock, job)
   Job.save(lock, Job.blank(lock))
 end
 
--- So a job is known, and can become overdue, before its first run.
+-- Sets the job's due time, so that it is listed and can become overdue before its first run.
 local function expect(lock, job, args, is_rescheduled)
   local is_changed = is_rescheduled or args.due and job.next_check == 0
   if is_changed then
@@ -32,7 +32,7 @@ local function expect(lock, job, args, is_rescheduled)
     is_changed = true
     Job.expect(lock, job, args.due)
   elseif not args.due and (is_rescheduled or job.kept < lock.start + args.remember) then
-    -- Its schedule never comes, but it stays listed.
+    -- The job's schedule never fires, but the job stays listed.
     job.due, job.kept, is_changed =
       is_rescheduled and 0 or job.due, lock.start + 2 * args.remember, true
   end
@@ -47,8 +47,8 @@ local function differs(host, args)
 end
 
 return function(lock, args)
-  if lock.bucket.paused then
-    return Status.Paused
+  if lock.bucket.recovering then
+    return Status.Recovering
   end
   local job, news = Job.load(lock), { triggers = {}, disagrees = false }
   local hosts = Hosts.put(lock, Hosts.read(lock), {

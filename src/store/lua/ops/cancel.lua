@@ -9,7 +9,8 @@ local Run = require('lib/run')
 local function close_unstarted(lock, once, args)
   local job, tally = Job.load(lock), Occasions.tally(lock, once)
   local fence = Bucket.next_fence(lock.bucket)
-  -- It may be the next occasion, so it is remembered from when that is due.
+  -- This may be the job's next occasion, so the cancel is remembered from the time when that is
+  -- due.
   local remember = math.max(job.remember, args.remember)
     + math.max(job.due - lock.bucket.batch.wall, 0)
   local run = { once = once, fence = fence, owner = '', note = args.note or '' }
@@ -21,8 +22,8 @@ return function(lock, args)
   local lease = lock.exclusive
   local running = lease and lease.state ~= Lease.MIN_HOLD and lease.once ~= '' and lease.once or nil
   local once = args.once or running
-  if lock.bucket.paused then
-    return Status.Paused
+  if lock.bucket.recovering then
+    return Status.Recovering
   elseif not once then
     return Cancelled.NotRunning
   end

@@ -1,5 +1,5 @@
 -- The heartbeat of a server that is new, that has found something changed, or whose bucket is
--- paused. It notices a loss, keeps the list of members, and moves a recovery on.
+-- recovering. It notices a loss, keeps the list of members, and moves a recovery on.
 local Bucket = require('lib/bucket')
 local Epoch = require('lib/epoch')
 local Heartbeat = require('lib/heartbeat')
@@ -7,7 +7,8 @@ local Members = require('lib/members')
 local Recovery = require('lib/recovery')
 local Vector = require('lib/vector')
 
--- A folder of another store is merged if this store was begun after it last ran, or has met it.
+-- Whether a folder with another store ID may be merged all the same. It may if this store was begun
+-- after the folder was last used, or if both have seen the same epoch.
 local function is_related(members, args)
   local known = Vector.unpack(members.seen)
   for epoch in pairs(Vector.unpack(args.seen)) do
@@ -37,7 +38,8 @@ end
 
 local function join(bucket, members, args)
   local id, is_listed = bucket.batch.id, Members.has(members.all, bucket.batch.id)
-  -- After a loss the list is being rebuilt, and a member that was in touch cannot have left it.
+  -- After a loss the list is being rebuilt. A member that was in touch lately cannot have been
+  -- struck off, so it is no newcomer.
   local is_remembered = members.recovery and args.is_senior and args.away < bucket.batch.grace
   if not is_listed then
     Members.add(bucket, members, id)
@@ -62,7 +64,8 @@ local function admit(bucket, members, args)
     return nil
   end
   local is_first = #members.unseen == #members.all and (not recovery or Recovery.all_came(recovery))
-  -- Whoever knows of the process that it replaces will await that for the grace.
+  -- Every server that knows of the process which this one replaces will wait out the grace for that
+  -- process, and so for this one too.
   local is_heir = args.former
     and Members.is_silent(bucket, args.former)
     and Members.has(members.all, args.former)
@@ -85,7 +88,7 @@ return function(bucket, args)
     and not stored.provisional
     and stored.origin ~= args.origin
   if is_foreign and args.seen and not is_related(stored, args) then
-    -- A copy that has yet to be merged may show that it is.
+    -- During a recovery, a copy that has yet to be merged may show that the two are related.
     return stored.recovery and Status.Unchecked or CheckedIn.Foreign
   elseif stored and args.epoch == 0 and Members.is_full(bucket, stored) then
     return CheckedIn.Crowded
@@ -93,7 +96,7 @@ return function(bucket, args)
 
   Bucket.open_fully(bucket)
   local members = Epoch.check(bucket, args)
-  -- Of two stores that meet, the older gives its ID.
+  -- When two stores meet, the older one's ID is kept.
   if args.origin and (members.provisional or args.born < members.born) then
     members.origin, members.born, members.provisional = args.origin, args.born, nil
   end

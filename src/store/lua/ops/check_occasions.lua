@@ -5,7 +5,7 @@ local Pauses = require('lib/pauses')
 local Run = require('lib/run')
 local Unstarted = require('lib/unstarted')
 
--- Enough to reach back past the wait before a check, even for a job that runs every second.
+-- This many runs reach back to the last check, even for a job that runs every second.
 local RUNS_READ = 16
 
 local function has_started(lock, job, once)
@@ -33,8 +33,8 @@ local function why_not(lock, runs, at)
 end
 
 return function(lock, args)
-  if lock.bucket.paused then
-    return Status.Paused
+  if lock.bucket.recovering then
+    return Status.Recovering
   end
   local job, runs = Job.load(lock), nil
   if job.next_check == 0 or job.checked > args.after then

@@ -9,7 +9,7 @@ return function(bucket, args)
   -- Until some copy is known to have everything, the missing must stay awaited.
   local recovery = members.recovery
   if recovery and not Members.has(recovery.stand_ins, bucket.batch.id) then
-    return Status.Paused
+    return Status.Recovering
   end
   InSync.drop(bucket, members, args.ids)
   bucket.owed = 0

@@ -1,10 +1,10 @@
--- The runs with these fences that are still remembered.
+-- Returns the runs with these fences, if they are still remembered.
 local Job = require('lib/job')
 local KeptRuns = require('lib/kept_runs')
 
 return function(lock, args)
-  if lock.bucket.paused then
-    return Status.Paused
+  if lock.bucket.recovering then
+    return Status.Recovering
   end
   local latest, runs = Job.load(lock).run, {}
   for _, fence in ipairs(args.fences) do

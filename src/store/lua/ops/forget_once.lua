@@ -2,8 +2,8 @@
 local Marks = require('lib/marks')
 
 return function(lock, args)
-  if lock.bucket.paused then
-    return Status.Paused
+  if lock.bucket.recovering then
+    return Status.Recovering
   end
   Marks.forget(lock, args.once)
   Marks.forget(lock, Marks.TALLY .. args.once)

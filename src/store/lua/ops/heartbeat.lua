@@ -4,7 +4,7 @@ local Heartbeat = require('lib/heartbeat')
 
 return function(bucket, args)
   Bucket.open_fully(bucket)
-  if bucket.paused or bucket.unseen == 1 or bucket.version ~= args.version then
+  if bucket.recovering or bucket.unseen == 1 or bucket.version ~= args.version then
     return Pulse.CheckIn
   end
   return { [Pulse.Beat] = Heartbeat.report(bucket, Heartbeat.beat(bucket, args)) }

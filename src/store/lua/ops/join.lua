@@ -5,7 +5,7 @@ local Members = require('lib/members')
 
 return function(bucket, args)
   if bucket.stage > Stage.Whole then
-    return Status.Paused
+    return Status.Recovering
   end
   Bucket.open_fully(bucket)
   local members, count = Members.load(bucket), 0

@@ -6,7 +6,7 @@ local Merge = require('lib/merge')
 return function(lock, args)
   local members = Members.load(lock.bucket)
   if not (members.turn and members.turn.term == args.term) then
-    return Status.Paused
+    return Status.Recovering
   end
   lock.follows_eviction = members.recovery and members.recovery.cause == Cause.Evicted
   local outcomes, changes = {}, {}

@@ -1,5 +1,6 @@
--- Begins a server's merge, notes that its leases are in, or ends it. One server merges at a time,
--- or another could add what this one has seen end, just before its vector says so.
+-- Begins a server's merge, notes that its leases are in, or ends it. Only one server merges at a
+-- time. Otherwise a second could add a thing that the first has seen end, just before the first's
+-- vector says so.
 local Bucket = require('lib/bucket')
 local InSync = require('lib/in_sync')
 local Log = require('lib/log')

@@ -2,8 +2,8 @@
 local Bucket = require('lib/bucket')
 
 return function(bucket, args)
-  if bucket.paused then
-    return Status.Paused
+  if bucket.recovering then
+    return Status.Recovering
   end
   local index = Bucket.key(bucket, args.of_jobs and Keys.JOBS or Keys.INDEX)
   local names =

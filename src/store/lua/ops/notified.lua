@@ -3,8 +3,8 @@ local Alerts = require('lib/alerts')
 local Job = require('lib/job')
 
 return function(lock, args)
-  if lock.bucket.paused then
-    return Status.Paused
+  if lock.bucket.recovering then
+    return Status.Recovering
   end
   local alert, job = Alerts.load(lock), Job.load(lock)
   if alert.queue[1] and alert.queue[1].id == args.id then

@@ -6,11 +6,11 @@ local Pauses = require('lib/pauses')
 local Wake = require('lib/wake')
 
 return function(lock, args)
-  if lock.bucket.paused then
-    return Status.Paused
+  if lock.bucket.recovering then
+    return Status.Recovering
   end
   local job = Job.load(lock)
-  -- What the earlier pause has excused stays so.
+  -- A due time that the earlier pause has excused stays excused.
   job.due = job.paused_until > 0 and job.due <= lock.bucket.batch.due_by and 0 or job.due
   job.pause = Pauses.new(lock, Marks.PAUSE, Bucket.next_fence(lock.bucket), args)
   Marks.add(lock, job.pause)

@@ -6,8 +6,8 @@ local Pauses = require('lib/pauses')
 
 return function(lock, args)
   local bucket, id = lock.bucket, Marks.PREFIX .. args.prefix
-  if bucket.paused then
-    return Status.Paused
+  if bucket.recovering then
+    return Status.Recovering
   end
   if Marks.prune(lock) then
     return nil

@@ -1,11 +1,11 @@
--- It runs on the reserved lock.
+-- Lists the paused prefixes. It runs on the reserved lock.
 local ExpiringSet = require('lib/expiring_set')
 local Marks = require('lib/marks')
 local Pauses = require('lib/pauses')
 
 return function(lock)
-  if lock.bucket.paused then
-    return Status.Paused
+  if lock.bucket.recovering then
+    return Status.Recovering
   end
   local found, pauses =
     ExpiringSet.by_end(lock, Keys.MARKS, lock.now + 1, 0, Limit.PREFIXES + 1), {}

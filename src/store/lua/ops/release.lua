@@ -27,7 +27,7 @@ return function(lock, args)
     return Lock.absent(lock, Ended.Lost)
   elseif lease.remember > 0 and lock.bucket.stage > Stage.Whole then
     Wake.wanted(lock)
-    return Status.Paused
+    return Status.Recovering
   elseif lease.once ~= '' and not args.outcome then
     return Ended.OutcomeNeeded
   end

@@ -13,7 +13,7 @@ return function(lock, args)
   if adds_to_copies and not Changes.is_lasting(bucket, lease.ends) then
     return Renewed.NoRoom
   end
-  -- To its caller, a grant that it has yet to hear of is a new one.
+  -- The caller has yet to hear of this grant, so a pause refuses it as it would a new one.
   local pause = args.unreported and lease.reports <= 1 and Pauses.find(lock)
   if pause then
     return pause == Status.AllKeys and pause or { [Renewed.Paused] = Pauses.show(lock, pause) }

@@ -20,9 +20,10 @@ end
 return function(lock, args)
   local bucket, outcomes = lock.bucket, {}
   local recovery = Members.load(bucket).recovery
-  -- A call can run after its sender gave up on it, when the log no longer guards against it.
+  -- A call can run after its sender has given up on it. By then the log may have forgotten that the
+  -- lease ended, so restoring is allowed only while the server is awaited.
   if not (recovery and Members.has(recovery.restoring, bucket.batch.id)) then
-    return Status.Paused
+    return Status.Recovering
   end
   for i, packed in ipairs(args.changes) do
     outcomes[i] = restore(lock, Merge.read(lock, packed))

@@ -3,8 +3,8 @@ local Marks = require('lib/marks')
 local Pauses = require('lib/pauses')
 
 return function(lock)
-  if lock.bucket.paused then
-    return Status.Paused
+  if lock.bucket.recovering then
+    return Status.Recovering
   end
   if Marks.peek(lock, Marks.PAUSE) then
     Pauses.note_end(lock, '', 0)

@@ -5,8 +5,8 @@ local Marks = require('lib/marks')
 local Outputs = require('lib/outputs')
 
 return function(lock)
-  if lock.bucket.paused then
-    return Status.Paused
+  if lock.bucket.recovering then
+    return Status.Recovering
   end
   Job.read(lock)
   KeptRuns.drop_all(lock)

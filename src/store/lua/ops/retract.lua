@@ -1,6 +1,7 @@
--- Withdraws one report of a lease: replicas did not confirm it, or a request for several locks
--- gave up. The lease goes with its last report, so one that another try may have reported stays.
--- With `stays`, it runs out instead, unless the request's next poll takes it up again.
+-- Withdraws one report of a lease, because replicas did not confirm it or a request for several
+-- locks gave up. The lease is removed with its last report, so it stays if another try may have
+-- reported it. With `stays`, it is left to run out, unless the request's next poll takes it up
+-- again.
 local Holders = require('lib/holders')
 local Lease = require('lib/lease')
 

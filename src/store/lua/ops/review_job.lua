@@ -6,8 +6,8 @@ local Schedules = require('lib/schedules')
 local Unstarted = require('lib/unstarted')
 
 return function(lock)
-  if lock.bucket.paused then
-    return Status.Paused
+  if lock.bucket.recovering then
+    return Status.Recovering
   end
   local job, due_by = Job.load(lock), lock.bucket.batch.due_by
   local known = job.next_check > 0 and Schedules.read(lock)

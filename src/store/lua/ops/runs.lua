@@ -1,8 +1,8 @@
 local Job = require('lib/job')
 
 return function(lock, args)
-  if lock.bucket.paused then
-    return Status.Paused
+  if lock.bucket.recovering then
+    return Status.Recovering
   end
   return Job.runs(lock, Job.load(lock), args.limit)
 end

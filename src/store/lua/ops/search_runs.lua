@@ -2,8 +2,8 @@
 local RunIndex = require('lib/run_index')
 
 return function(lock, args)
-  if lock.bucket.paused then
-    return Status.Paused
+  if lock.bucket.recovering then
+    return Status.Recovering
   end
   return RunIndex.search(lock.bucket, args)
 end

@@ -1,4 +1,4 @@
--- The members, each with what it says of itself, its last heartbeat, and whether it is in sync.
+-- Lists the members, each with its name and host, its last heartbeat, and whether it is in sync.
 local Bucket = require('lib/bucket')
 local Clock = require('lib/clock')
 local Members = require('lib/members')

@@ -2,8 +2,8 @@ local Bucket = require('lib/bucket')
 local Survey = require('lib/survey')
 
 return function(bucket)
-  if bucket.paused then
-    return Status.Paused
+  if bucket.recovering then
+    return Status.Recovering
   end
   Bucket.open_fully(bucket)
   return Survey.take(bucket)

@@ -6,8 +6,8 @@ local Triggers = require('lib/triggers')
 local Wake = require('lib/wake')
 
 return function(lock, args)
-  if lock.bucket.paused then
-    return Status.Paused
+  if lock.bucket.recovering then
+    return Status.Recovering
   end
   local pause, pending = Pauses.find(lock), Triggers.pending(lock)
   if pause then

@@ -15,9 +15,9 @@ use crate::store::disk::{Disk, Swap, Visit};
 
 const FILE: &str = "copy.redb";
 const ROWS: TableDefinition<&[u8], &[u8]> = TableDefinition::new("rows");
-/// The kernel caches the file too.
+/// This can be small, because the kernel caches the file too.
 const CACHE_BYTES: usize = 8 << 20;
-/// Or an eighth of a small disk.
+/// This much free space is kept in reserve, or an eighth of the disk if that is less.
 const RESERVE_BYTES: u64 = 32 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -58,8 +58,8 @@ impl From<io::Error> for FolderError {
 
 pub struct Folder {
     path: PathBuf,
-    /// None after an error, from which redb recovers only by being opened again. Each job holds
-    /// the lock for reading, because the file cannot be opened while one still uses it.
+    /// This is None after an error, from which redb recovers only by being opened again. Each job
+    /// holds the lock for reading, because the file cannot be opened while a job still uses it.
     database: RwLock<Option<Database>>,
     lock: File,
 }
@@ -74,7 +74,8 @@ fn io_error(error: impl Into<redb::Error>) -> io::Error {
 }
 
 impl Folder {
-    /// Only what it makes is closed to other users. A folder or a file that is there stays as it is.
+    /// A folder or file that this makes is closed to other users. One that exists already keeps its
+    /// mode.
     pub fn open(path: &Path) -> Result<Self, FolderError> {
         DirBuilder::new().recursive(true).mode(0o700).create(path)?;
         let lock = File::open(path)?;
@@ -171,7 +172,7 @@ impl Disk for Folder {
         let file =
             File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
         let database = self.builder().create(&path);
-        // It goes when it is closed, even if this server dies.
+        // With its name removed, the file goes when it is closed, even if this server dies.
         fs::remove_file(path)?;
         let database = database.map_err(io_error)?;
         let write = database.begin_write().map_err(io_error)?;

@@ -7,15 +7,16 @@ use tokio::time::Instant;
 use super::Copy;
 use crate::store::{disk::Disk, error::NoRoom, protocol::timing::HUNG};
 
-/// A disk is slow once so many writes in a row have taken this long, and until it has been prompt
-/// for a while.
+/// A disk counts as slow once several writes in a row have taken this long, and until it has been
+/// prompt for a while.
 const SLOW: Duration = Duration::from_millis(400);
 const SLOW_IN_A_ROW: u32 = 3;
 const PROMPT_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(super) struct Health {
-    /// How long each running job has been watched. A process that was frozen has not watched.
+    /// How long each running job has been watched. Time in which this process was frozen does not
+    /// count.
     jobs: BTreeMap<u64, Duration>,
     last_job: u64,
     error: Option<String>,
@@ -50,7 +51,8 @@ impl Copy {
         result
     }
 
-    /// For a write that has succeeded. `took` is None for one that may well take long.
+    /// Notes a write that has succeeded. `took` is None for a large write, which may well take
+    /// long.
     pub(super) fn note_write(&self, took: Option<Duration>) {
         let health = &mut *self.health.lock().unwrap();
         health.error = None;
@@ -70,7 +72,7 @@ impl Copy {
             || health.slow_at.is_some_and(|at| at.elapsed() < PROMPT_FOR)
     }
 
-    /// Call it each `period`.
+    /// Call this once in each `period`.
     pub fn watch(&self, period: Duration) {
         let has_failed = {
             let health = &mut *self.health.lock().unwrap();
@@ -79,12 +81,12 @@ impl Copy {
             health.error.is_some()
         };
         if has_failed {
-            // Only a write shows that it works again.
+            // Only a write can show that the disk works again.
             self.change_server(|_| {});
         }
     }
 
-    /// How the disk has failed, if it has. A full one has not.
+    /// Says how the disk has failed, if it has. A full disk has not failed.
     pub fn failure(&self) -> Option<String> {
         let health = self.health.lock().unwrap();
         health.error.clone().or(health.hangs.then(|| "it does not answer".into()))

@@ -34,25 +34,25 @@ use crate::store::{
 const READS_AT_ONCE: usize = 2;
 
 struct State {
-    /// What the rows do not have yet.
+    /// The edits that the rows do not have yet.
     pending: BTreeMap<Key, Edit>,
-    /// Of that, what is not on disk in any form.
+    /// The pending edits that are not on disk in any form.
     unsynced: Vec<(Key, Edit)>,
     /// The number of the next write. It is a ticket for every edit so far.
     next_write: u64,
     is_wanted: bool,
     wants_merge: bool,
     server: Server,
-    /// Things in the rows, and at most so many more are pending.
+    /// `counted` is the number of things in the rows. The pending edits add at most `maybe_more`.
     counted: usize,
     maybe_more: usize,
     is_nearly_full: bool,
-    /// By bucket: what was last saved, and what is on disk.
+    /// For each bucket: how far the edits in memory have come, and how far those on disk.
     saved: Vec<Reached>,
     synced: Vec<Reached>,
     /// How far the store's clock is ahead of the one by which the bucket's rows end.
     shifts: Vec<i64>,
-    /// By bucket and kind: until then there is nothing to sweep.
+    /// For each bucket and kind of thing: the time before which there is nothing to sweep.
     soonest_end: Vec<[u64; Kind::ALL.len()]>,
 }
 
@@ -76,7 +76,8 @@ pub struct Copy {
     state: Mutex<State>,
     wanted: Notify,
     written: Mutex<Written>,
-    /// Not a `watch`, which wakes in random order: a simulation must replay exactly.
+    /// This is not a `watch` channel, which wakes in random order, because a simulation must replay
+    /// exactly.
     pub has_written: Notify,
     reads: Semaphore,
     health: Mutex<Health>,
@@ -128,7 +129,8 @@ fn replay(disk: &dyn Disk) -> std::result::Result<Option<Server>, FolderError> {
 }
 
 impl Copy {
-    /// `new` is what this server would be with a new folder. Returns what was saved of each bucket.
+    /// `new` is the record that this server gets if the folder is new. This also returns what was
+    /// saved of each bucket.
     pub fn open(
         disk: Arc<dyn Disk>,
         new: Server,
@@ -163,7 +165,7 @@ impl Copy {
                 return false;
             };
             counted += usize::from(rows::is_counted(&change));
-            // A backup is restored when all its servers are gone, so it answers for them.
+            // A backup is restored when all its servers are gone, so it merges on their behalf.
             if let Some(member) = change.member().filter(|_| is_a_backup) {
                 saved[usize::from(key[1])].answer_for(member);
             }
@@ -261,7 +263,8 @@ impl Copy {
         self.state().synced[bucket].high
     }
 
-    /// Whether something may have ended by `now`. If so, the caller notes the ends of all that stays.
+    /// Whether something may have ended by `now`. If so, the caller must sweep, and call `note_end`
+    /// for all that stays.
     pub(super) fn take_soonest_end(&self, bucket: usize, kind: Kind, now: u64) -> bool {
         let soonest = &mut self.state().soonest_end[bucket][kind as usize];
         *soonest <= now && std::mem::replace(soonest, u64::MAX) <= now
@@ -275,7 +278,7 @@ impl Copy {
         self.state().soonest_end[bucket].fill(0);
     }
 
-    /// Has every edit so far written now. The ticket is for `synced`.
+    /// Asks for every edit so far to be written now. Pass the ticket to `synced` to wait for that.
     pub fn demand(&self) -> u64 {
         let mut state = self.state();
         state.is_wanted = true;
@@ -304,7 +307,8 @@ impl Copy {
         self.synced(ticket).await
     }
 
-    /// Keeps the edits in memory within bounds, for one who has many more.
+    /// Waits if too many edits are in memory. A caller that has many more to make uses it between
+    /// pages.
     pub async fn has_caught_up(&self) -> Result<()> {
         let is_behind = self.state().pending.len() > 2 * writer::MERGE_AT;
         if is_behind { self.merge().await } else { Ok(()) }
@@ -316,7 +320,7 @@ impl Copy {
         (state.counted, state.maybe_more)
     }
 
-    /// Some if the disk is full.
+    /// Returns the reason if the disk is full.
     pub fn no_room(&self) -> Option<NoRoom> {
         let is_full = matches!(self.written.lock().unwrap().failure, Some(NoRoom::Disk));
         (is_full || self.state().is_nearly_full).then_some(NoRoom::Disk)

@@ -12,11 +12,11 @@ use crate::store::{
 
 pub const FORMAT: u8 = 3;
 
-/// The first byte of each key.
+/// The first byte of a key says what kind of row it is.
 pub const BUCKET: u8 = b'b';
 pub const CHANGE: u8 = b'c';
 pub const FORMAT_KEY: &[u8] = b"f";
-/// It is there only in a backup that has yet to be started.
+/// This row exists only in a backup that has yet to be started.
 pub const BACKUP_KEY: &[u8] = b"k";
 pub const SERVER_KEY: &[u8] = b"s";
 pub const VECTOR: u8 = b'v';
@@ -31,13 +31,13 @@ pub fn key_of(bucket: usize, key: &[u8]) -> Key {
 /// A row's new value, or None to remove it.
 pub type Edit = Option<Arc<[u8]>>;
 
-/// One epoch of a bucket's vector.
+/// Returns the row for one epoch of a bucket's vector.
 pub fn vector_row(bucket: usize, epoch: Epoch, cursor: Cursor) -> (Key, Edit) {
     let key = [&[VECTOR, bucket as u8][..], &epoch.0.to_be_bytes()].concat();
     (key.into(), Some([cursor.position, cursor.tag].map(u64::to_be_bytes).as_flattened().into()))
 }
 
-/// Its bucket, its dot and that position's tag.
+/// Returns the row's bucket, its dot, and the tag of that position.
 pub fn read_vector_row(key: &[u8], row: &[u8]) -> Option<(usize, Dot, u64)> {
     let (&[VECTOR, bucket], epoch) = key.split_first_chunk()? else { return None };
     let &[position, tag] = row.as_chunks().0 else { return None };
@@ -48,15 +48,16 @@ pub fn read_vector_row(key: &[u8], row: &[u8]) -> Option<(usize, Dot, u64)> {
 /// The server that a folder belongs to.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Server {
-    /// What people know it by. Recovery knows only processes.
+    /// The name that people know the server by. Recovery itself uses only process IDs.
     pub name: u64,
-    /// Its host and the file's inode. A copy of the folder gets another name.
+    /// The host and the file's inode. If either changes, this is a copy of the folder, and gets a
+    /// new name.
     pub place: String,
     pub key_prefix: String,
     pub on_redis: bool,
-    /// It has stopped cleanly, or has never served.
+    /// The server has stopped cleanly, or has never served.
     pub is_clean: bool,
-    /// On the embedded store: no short lease has more than so many ms left.
+    /// On the embedded store: the most milliseconds that any short lease has left.
     pub short_for: u64,
 }
 

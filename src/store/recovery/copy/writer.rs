@@ -7,12 +7,12 @@ use tokio::time::{Instant, timeout};
 use super::{Copy, rows};
 use crate::store::error::NoRoom;
 
-/// How long what was only copied may stay off the disk.
+/// An edit that no reply waits for reaches the disk within this time.
 const SYNC_WITHIN: Duration = Duration::from_secs(1);
-/// Edits are merged when there are so many, or they have waited so long.
+/// Edits are merged into the rows when there are `MERGE_AT` of them, or after `MERGE_WITHIN`.
 pub const MERGE_AT: usize = 12_000;
 const MERGE_WITHIN: Duration = Duration::from_secs(3);
-/// More than this are merged at once, rather than written twice.
+/// A write of more edits than this goes straight into the rows, so that they are not written twice.
 const MOST_WRITTEN_AHEAD: usize = 4_000;
 
 impl Copy {

@@ -5,7 +5,7 @@ local Log = require('lib/log')
 local Members = require('lib/members')
 local Vector = require('lib/vector')
 
--- What the earlier log had is under the store's ID, at the positions that it had there.
+-- The earlier log's entries keep their positions, with the store's ID as their epoch.
 local function members_of(draft, old)
   local members, roll = Members.new(draft), redis.call('GET', Earlier.key(draft, Old.MEMBERS))
   roll = old.epoch and roll and cmsgpack.unpack(roll)
@@ -24,7 +24,8 @@ end
 
 return function(draft)
   local batch, key = draft.batch, Earlier.key(draft, Old.BUCKET)
-  -- A bucket whose record was evicted may still have keys. A blank record counts as a loss.
+  -- A bucket whose record was evicted may still have other keys. It gets a blank record, which
+  -- counts as a loss.
   local record = redis.call('GET', key) or '\1' .. string.rep('\0', 44)
   local format = string.byte(record)
   if format == Old.MIGRATING then

@@ -1,4 +1,5 @@
--- Copies a lock's hosts, or a page of its line. Neither record has changed. Replies with how many.
+-- Copies a lock's hosts, or a page of its line. Their records are the same in every format. It
+-- replies with how many it copied.
 local Earlier = require('lib/earlier')
 local ExpiringSet = require('lib/expiring_set')
 local Hosts = require('lib/hosts')
