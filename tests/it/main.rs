@@ -8,6 +8,7 @@ mod examples;
 mod faults;
 mod http;
 mod libraries;
+mod manual;
 mod sdks;
 mod store;
 mod support;

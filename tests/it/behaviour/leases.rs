@@ -51,7 +51,7 @@ async fn a_repeated_release_leaves_the_next_lease_alone(a: &Server, b: &Server) 
     let first = a.take("job", json!({})).await;
     a.release(&first).await.ok();
     let next = b.take("job", json!({})).await;
-    a.release(&first).await.is("lease_lost").says("no alarm");
+    a.release(&first).await.is("lease_lost").says("sent twice");
     b.renew(&next).await.ok();
 }
 

@@ -72,6 +72,7 @@ async fn three_copies_of_a_shedlock_application_run_each_job_once_through_a_fail
     group.nodes[0].process.kill();
     let last = now() / PERIOD + 2;
     eventually("it has run twice more", async || occasions().last() >= Some(&last)).await;
+    // A second run of the last occasion would come within this time.
     pause(3_000).await;
     let occasions = occasions();
     assert_eq!(occasions, (occasions[0]..).take(occasions.len()).collect::<Vec<_>>());

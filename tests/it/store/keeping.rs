@@ -93,6 +93,7 @@ async fn the_embedded_store_outlives_a_crash_and_waits_only_for_short_leases() {
     assert!(Instant::now() > deadline && number(&next["fence"]) > number(&short["fence"]));
 
     server.release(&server.take("idle", json!({})).await).await.ok();
+    // An idle server takes a few seconds to note on its disk that it has no short leases left.
     pause(5_000).await;
     server.restart().await;
     grants_at_once(&server).await;
@@ -205,8 +206,7 @@ async fn a_folder_from_before_the_last_recovery_brings_nothing_back() {
     redis.tell("FLUSHALL");
     grants_at_once(&current).await;
     stale.restart().await;
-    // It has copied afresh by the time that the other has handed over.
-    pause(1_000).await;
+    redis.has_in_sync_everywhere(2).await;
     current.stop().await;
     redis.tell("FLUSHALL");
     answered(async || stale.acquire("job", json!({"once": "x"})).await).await.ok();

@@ -147,7 +147,7 @@ async fn a_server_that_keeps_crashing_prolongs_no_pause() {
         }
     };
     let recovers = async {
-        steady.process.says("New grants pause").await;
+        steady.process.says("New grants wait").await;
         // It gives up before a second grace has passed.
         everything.is_known_to(&steady).await;
     };

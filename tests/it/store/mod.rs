@@ -5,6 +5,7 @@ mod bounded;
 mod clocks;
 mod connecting;
 mod disks;
+mod dns;
 mod fitness;
 mod folders;
 mod format;

@@ -18,7 +18,7 @@ async fn a_request_waits_for_the_roll_call_and_the_log_tells_of_it() {
     second.take("other", json!({})).await;
     second.renew(&lease).await.ok();
     first.process.says("grants resumed").await;
-    assert!(first.log().contains("wiped or replaced. New grants pause"));
+    assert!(first.log().contains("wiped or replaced. New grants wait"));
     assert_eq!(first.metric("leasehold_recovery_pauses_total").await, 1.0);
     let restored =
         [&first, &second].map(|it| it.metric("leasehold_put_back_total{kind=\"lease\"}"));

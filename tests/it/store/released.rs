@@ -29,9 +29,13 @@ async fn shell(script: &str, url: &str, path: &str) -> process::Ended {
 #[tokio::test]
 async fn the_readmes_curl_lines_and_the_last_releases_command_line_work() {
     let server = Server::start("").await;
-    let script = readme_block("$L/acquire").replace("http://127.0.0.1:7420", &server.url);
-    let ended = shell(&script, "", "").await;
-    assert!(ended.with(0).contains("\"expires_at\"") && ended.stdout.contains("\"held_ms\""));
+    let session = readme_block("$L/acquire").replace("http://127.0.0.1:7420", &server.url);
+    let (commands, replies): (Vec<_>, Vec<_>) =
+        session.lines().partition(|it| it.starts_with("$ "));
+    let script: String = commands.iter().flat_map(|command| [&command[2..], "\n"]).collect();
+    let without_numbers = |text: &str| text.trim().replace(char::is_numeric, "");
+    let printed = shell(&script, "", "").await;
+    assert_eq!(without_numbers(printed.with(0)), without_numbers(&replies.join("\n")));
 
     let host = async |binary| {
         let job = format!("{binary} run --once-per 1d nightly-report -- echo ran");
