@@ -212,13 +212,20 @@ impl History {
     /// When a recovery was allowed to lose what this call reported, if ever. `turn` names its lock.
     pub fn last_copy_lost_at(&self, turn: &Turn, call: &Call) -> u64 {
         let span = call.sent..call.received;
+        // A lease that had run out before the loss needs no excuse, unless it counted as an attempt.
+        let (fence, matters_until) = match call.answer {
+            Answer::Lease { fence, until } if turn.once.is_none() => (fence, until),
+            Answer::Lease { fence, until } => {
+                (fence, until.max(call.sent + 1000 * turn.remember_ms))
+            }
+            _ => (0, u64::MAX),
+        };
+        let is_its_change =
+            |(at, lock): &(u64, String)| overlap(&(*at..*at), &span) && *lock == turn.lock;
         let has_lost_it = |wreck: &&Wreck| {
             overlap(&wreck.span, &span)
-                && (matches!(call.answer, Answer::Lease { fence, .. } if fence > wreck.fence)
-                    || wreck
-                        .changes
-                        .iter()
-                        .any(|(at, lock)| overlap(&(*at..*at), &span) && *lock == turn.lock))
+                && (fence > wreck.fence
+                    || matters_until > wreck.span.end && wreck.changes.iter().any(is_its_change))
         };
         self.wrecks.iter().filter(has_lost_it).map(|it| it.span.end).min().unwrap_or(u64::MAX)
     }
