@@ -28,11 +28,15 @@ async fn requests_that_arrive_together_share_calls() {
     let redis = Redis::start("").await;
     let server = Server::on_redis(&redis.url(), "").await;
     server.take("first", json!({})).await;
-    let names: Vec<_> = (0..200).map(|n| format!("job-{n}")).collect();
-    let before = redis.calls("evalsha");
-    together(&redis, &server, names.iter().map(|name| server.take(name, json!({}))).collect())
-        .await;
-    assert!(redis.calls("evalsha") - before < 100);
+    // A new server's own calls count too, until it has checked in to every bucket.
+    let share_calls = async || {
+        let names: Vec<_> = (0..200).map(|_| token()).collect();
+        let before = redis.calls("evalsha");
+        together(&redis, &server, names.iter().map(|name| server.take(name, json!({}))).collect())
+            .await;
+        redis.calls("evalsha") - before < 100
+    };
+    eventually("they share calls", share_calls).await;
 }
 
 #[tokio::test]

@@ -73,7 +73,9 @@ async fn leases_places_fences_and_done_marks_of_format_1_open() {
     );
     server.post("job", "release", json!({"token": TOKEN, "outcome": "failed"})).await.ok();
     assert!(number(&server.take("job", json!({})).await["fence"]) > fence);
-    assert_eq!(server.post("pool", "renew", json!({"token": TOKEN})).await.ok()["mode"], "shared");
+    // This bucket had no record, so the lease's fence is above its own. A brief recovery raises that.
+    let renew = async || server.post("pool", "renew", json!({"token": TOKEN})).await;
+    assert_eq!(answered(renew).await.ok()["mode"], "shared");
     assert_eq!(server.status("pool").await["next"], json!([{"owner": "c", "mode": "exclusive"}]));
 }
 

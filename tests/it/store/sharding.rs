@@ -67,10 +67,15 @@ async fn one_call_serves_a_whole_shard_and_a_moving_slot_fails_alone() {
     for name in &names {
         leases.push(server.take(name, json!({})).await);
     }
-    let before = calls();
-    assert!(take_together(&server, &names).await.iter().all(|it| it["problem"]["code"] == "held"));
-    // With one slot in a call, these would take about 70, and each second's heartbeats 128.
-    assert!(calls() - before < 60, "{}", calls() - before);
+    // With one slot in a call, these would take about 70. A new server's own calls count too, until
+    // it has joined every bucket.
+    let share_calls = async || {
+        let before = calls();
+        let results = take_together(&server, &names).await;
+        assert!(results.iter().all(|it| it["problem"]["code"] == "held"));
+        calls() - before < 40
+    };
+    eventually("they share calls", share_calls).await;
 
     let homes: Vec<_> = names.iter().map(|name| cluster.home_of(name).unwrap()).collect();
     let (from, slot) = homes[0];

@@ -37,6 +37,7 @@ pub struct Link {
     address: Address,
     broken: AtomicBool,
     process: [u8; 16],
+    spans_slots: bool,
     demands: Arc<Demands>,
 }
 
@@ -45,8 +46,15 @@ impl Link {
         let mut connection = dialer.connect(address).await?;
         let facts = demands.inspect(&mut connection.commands, address).await?;
         demands.try_waiting(&mut connection.commands, address, &facts).await?;
+        // A hosted service that only speaks like a Cluster may hide `INFO`, or refuse this script.
+        let spans_slots = demands.cluster && !facts.needs_a_witness && {
+            let mut probe = redis::cmd("EVAL");
+            probe.arg("#!lua flags=allow-oom,allow-cross-slot-keys\nreturn 1").arg(0);
+            probe.exec_async(&mut connection.commands).await.is_ok()
+        };
         Ok(Self {
             connection,
+            spans_slots,
             process: facts.process,
             facts: Mutex::new(facts),
             address: address.clone(),
@@ -137,9 +145,8 @@ impl Connection for Link {
         self.demands.witnesses.load(Relaxed).max(is_blind.into())
     }
 
-    /// A hosted service that only speaks like a Cluster hides `INFO` from scripts.
     fn spans_slots(&self) -> bool {
-        self.demands.cluster && !self.facts.lock().unwrap().needs_a_witness
+        self.spans_slots
     }
 
     fn may_grant(&self) -> Result<()> {
