@@ -96,7 +96,12 @@ func (c *claim) ask(ctx context.Context, elapsed, longest time.Duration) (grante
 	if left > longest {
 		body.KeepPlaceMs = 5000
 	}
-	r := c.start("acquire", body, wait+replyTimeout)
+	var r *request
+	if wait == 0 {
+		r = c.startInBatch("acquire", body)
+	} else {
+		r = c.start("acquire", body, wait+replyTimeout)
+	}
 	select {
 	case <-ctx.Done():
 		c.poll, c.mayHold = r.ended, true
@@ -146,7 +151,7 @@ func (c *claim) release() error {
 	for failures := 1; ; failures++ {
 		body := terms{Outcome: "done"}
 		c.change(func() { body.Note = c.note })
-		reply, err := c.start("release", body, replyTimeout).await()
+		reply, err := c.startInBatch("release", body).await()
 		if len(reply.Lost) > 0 {
 			err = c.loss()
 		}

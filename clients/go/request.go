@@ -54,20 +54,30 @@ func (r *request) await() (granted, error) {
 	return r.reply, r.err
 }
 
-// start sends a request about the claim's locks, and does not wait for the reply.
-func (c *claim) start(action string, body terms, timeout time.Duration) *request {
+// newRequest makes a request about the claim's locks.
+func (c *claim) newRequest(action string, body terms) *request {
 	path := lockPath(c.names[0])
 	if body.Token = c.token; len(c.names) > 1 {
 		if path, body.Names = "/v1/multi", c.names; len(c.options.Or) > 0 && action == "acquire" {
 			path = "/v1/any"
 		}
 	}
-	r := &request{name: c.names[0], action: action, path: path + "/" + action, body: body, ended: make(chan struct{})}
-	// Only an acquire that does not wait, and the release after a success, have this timeout.
-	if len(c.names) == 1 && timeout == replyTimeout {
-		c.client.batcher.add(r)
-	} else {
-		go func() { r.end(c.client.send(context.Background(), r.name, r.path, &r.body, timeout, &r.reply)) }()
+	return &request{name: c.names[0], action: action, path: path + "/" + action, body: body, ended: make(chan struct{})}
+}
+
+// start sends a request by its own route, and does not wait for the reply.
+func (c *claim) start(action string, body terms, timeout time.Duration) *request {
+	r := c.newRequest(action, body)
+	go func() { r.end(c.client.send(context.Background(), r.name, r.path, &r.body, timeout, &r.reply)) }()
+	return r
+}
+
+// startInBatch sends an acquire that does not wait, or a release. It may share a request with others.
+func (c *claim) startInBatch(action string, body terms) *request {
+	if len(c.names) > 1 {
+		return c.start(action, body, replyTimeout)
 	}
+	r := c.newRequest(action, body)
+	c.client.batcher.add(r)
 	return r
 }

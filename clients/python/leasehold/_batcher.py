@@ -9,12 +9,10 @@ from typing import NamedTuple
 
 from ._background import now
 from ._errors import LeaseholdError, Unavailable, of_problem
-from ._servers import REPLY_TIMEOUT, Json, Servers, lock_path
+from ._servers import MOST_BYTES, MOST_ITEMS, REPLY_TIMEOUT, Json, Servers, lock_path
 
 #: After an outage each request goes alone for this long, so that none waits for a dead shard.
 _ALONE_FOR = 5.0
-#: A server closes a connection after a request of over 8 KiB.
-_MOST_REQUESTS, _MOST_BYTES = 100, 7000
 
 
 class _Request(NamedTuple):
@@ -60,8 +58,8 @@ class Batcher:
         async with self.servers.turn():
             batch = [self._queue.popleft()]
             size = batch[0].size
-            while self._queue and len(batch) < _MOST_REQUESTS:
-                if (size := size + self._queue[0].size) > _MOST_BYTES:
+            while self._queue and len(batch) < MOST_ITEMS:
+                if (size := size + self._queue[0].size) > MOST_BYTES:
                     break
                 batch.append(self._queue.popleft())
             self._awaits_a_turn = False

@@ -73,11 +73,14 @@ class Claim:
         """For a quick request. A batch takes one turn for all of its requests."""
         return nullcontext() if self._may_batch() else self._servers.turn()
 
+    async def _post_in_batch(self, action: str, fields: Json) -> Json:
+        """Sends an acquire that does not wait, or a release. It may share a request with others."""
+        if self._may_batch():
+            return await self._batcher.send(self.names[0], action, {**fields, "token": self.token})
+        return await self._post(action, fields, REPLY_TIMEOUT)
+
     async def _post(self, action: str, fields: Json, timeout: float) -> Json:
         name, fields = self.names[0], {**fields, "token": self.token}
-        # Only an acquire that does not wait, and the release after a success, have this timeout.
-        if timeout == REPLY_TIMEOUT and self._may_batch():
-            return await self._batcher.send(name, action, fields)
         if len(self.names) == 1:
             return await self._servers.send(name, f"{lock_path(name)}/{action}", fields, timeout)
         kind = "any" if self.request.is_any and action == "acquire" else "multi"
@@ -107,7 +110,10 @@ class Claim:
                 return
             could_hold, self._may_hold = self._may_hold, True
             try:
-                reply = await self._post("acquire", fields, wait + REPLY_TIMEOUT)
+                if wait:
+                    reply = await self._post("acquire", fields, wait + REPLY_TIMEOUT)
+                else:
+                    reply = await self._post_in_batch("acquire", fields)
             except LeaseholdError as error:
                 self._may_hold = could_hold or not is_last or isinstance(error, Unavailable)
                 raise
@@ -149,7 +155,7 @@ class Claim:
             try:
                 async with self._turn():
                     fields = {"outcome": "done", "note": self.note}
-                    reply = await self._post("release", fields, REPLY_TIMEOUT)
+                    reply = await self._post_in_batch("release", fields)
                 if reply.get("lost"):
                     raise self.loss()
                 return

@@ -9,10 +9,8 @@ from collections.abc import Iterator
 from ._background import now
 from ._claim import Claim
 from ._errors import LeaseholdError
-from ._servers import REPLY_TIMEOUT, Json, Servers
+from ._servers import MOST_BYTES, MOST_ITEMS, REPLY_TIMEOUT, Json, Servers
 
-#: A server closes a connection after a request of over 8 KiB.
-_MOST_LEASES, _MOST_BYTES = 100, 7000
 #: Timers stand still while the host is suspended, so a long sleep looks at the clock this often.
 _GLANCE = 0.5
 
@@ -27,7 +25,7 @@ def _batches(claims: list[Claim]) -> Iterator[list[Claim]]:
     for claim in claims:
         more = sum(len(name) + 60 for name in claim.names) + len(claim.note or "")
         count, size = count + len(claim.names), size + more
-        if batch and (count > _MOST_LEASES or size > _MOST_BYTES):
+        if batch and (count > MOST_ITEMS or size > MOST_BYTES):
             yield batch
             batch, count, size = [], len(claim.names), more
         batch.append(claim)

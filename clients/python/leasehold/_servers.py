@@ -29,6 +29,8 @@ POLL = 5.0
 REPLY_TIMEOUT = 5.0
 #: An outage is retried for this long at least.
 PERSISTENCE = 3.0
+#: The most in one batch. A server closes a connection after a request of over 8 KiB.
+MOST_ITEMS, MOST_BYTES = 100, 7000
 #: Quick requests share so many connections. One that takes longer than this makes room.
 _AT_ONCE, _QUICK = 4, 0.05
 

@@ -1,5 +1,5 @@
 import { type Problem, Unavailable } from "./errors";
-import { lockPath, now, REPLY_TIMEOUT_MS, refusal, type Servers } from "./servers";
+import { lockPath, MOST_BYTES, MOST_ITEMS, now, REPLY_TIMEOUT_MS, refusal, type Servers } from "./servers";
 
 /** With so many requests in flight, further ones gather into a batch. */
 const MOST_IN_FLIGHT = 2;
@@ -7,8 +7,6 @@ const MOST_IN_FLIGHT = 2;
 const QUICK_MS = 20;
 /** After an outage each request goes alone for this long, so that none waits for a dead shard. */
 const ALONE_FOR_MS = 5000;
-/** A server closes a connection after a request of over 8 KiB. */
-const [MOST_REQUESTS, MOST_BYTES] = [100, 7000];
 
 interface Request {
   name: string;
@@ -70,7 +68,7 @@ export class Batcher {
 
   private countThatFits(): number {
     let [count, size] = [0, 0];
-    for (const request of this.queue.slice(0, MOST_REQUESTS)) {
+    for (const request of this.queue.slice(0, MOST_ITEMS)) {
       size += JSON.stringify(request).length;
       if (count > 0 && size > MOST_BYTES) break;
       count++;

@@ -90,7 +90,7 @@ export class Claim {
     const until = once ? this.deadline.at : Math.min(this.deadline.at, now() + PERSISTENCE_MS);
     for (let failures = 0; ; ) {
       try {
-        const { lost } = await this.post<{ lost?: string[] }>("release", { outcome: "done", note: this.note }, REPLY_TIMEOUT_MS);
+        const { lost } = await this.postInBatch<{ lost?: string[] }>("release", { outcome: "done", note: this.note });
         if (lost?.length) throw this.loss();
         return;
       } catch (error) {
@@ -118,10 +118,14 @@ export class Claim {
     if (poll) await Promise.race([poll.then(giveUp, giveUp), sleep(1000, undefined, { ref: false })]);
   }
 
+  /** Sends an acquire that does not wait, or a release. It may share a request with others. */
+  private postInBatch<T>(action: string, fields: object): Promise<T> {
+    const { names, token } = this;
+    return names.length === 1 ? this.batcher.send(names[0], action, { ...fields, token }) : this.post(action, fields, REPLY_TIMEOUT_MS);
+  }
+
   private post<T>(action: string, fields: object, timeoutMs: number): Promise<T> {
     const { names, token, servers } = this;
-    // Only an acquire that does not wait, and the release after a success, have this timeout.
-    if (names.length === 1 && timeoutMs === REPLY_TIMEOUT_MS) return this.batcher.send(names[0], action, { ...fields, token });
     if (names.length === 1) return servers.send(names[0], `${lockPath(names[0])}/${action}`, { ...fields, token }, timeoutMs);
     const kind = this.isAny && action === "acquire" ? "any" : "multi";
     return servers.send(names[0], `/v1/${kind}/${action}`, { ...fields, names, token }, timeoutMs);
@@ -147,7 +151,9 @@ export class Claim {
     const run = { once, attempts, retry_delay_ms: whole(retryDelayMs), due_ms: whole(dueMs && began + dueMs - sent) };
     const wait = { wait_ms: whole(waitMs), keep_place_ms: isLast ? undefined : 5000 };
     this.mayHold = true;
-    const reply = await this.post<Reply>("acquire", { ...terms, ...run, ...wait }, waitMs + REPLY_TIMEOUT_MS).catch((error) => {
+    const fields = { ...terms, ...run, ...wait };
+    const answer = waitMs === 0 ? this.postInBatch<Reply>("acquire", fields) : this.post<Reply>("acquire", fields, waitMs + REPLY_TIMEOUT_MS);
+    const reply = await answer.catch((error) => {
       this.mayHold = couldHold || !isLast || error instanceof Unavailable;
       throw error;
     });

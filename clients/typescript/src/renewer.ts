@@ -4,10 +4,8 @@
 import type { LookupAddress } from "node:dns";
 import type { MessagePort } from "node:worker_threads";
 import type { Problem } from "./errors";
-import { addresses, now, REPLY_TIMEOUT_MS, type Route, Servers } from "./servers";
+import { addresses, MOST_BYTES, MOST_ITEMS, now, REPLY_TIMEOUT_MS, type Route, Servers } from "./servers";
 
-/** A server closes a connection after a request of over 8 KiB. */
-const [MOST_LEASES, MOST_BYTES] = [100, 7000];
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Both threads see it. It is 0 once the lease is lost. */
@@ -65,7 +63,7 @@ function* batches(leases: Kept[]): Generator<Kept[]> {
   let [batch, count, size]: [Kept[], number, number] = [[], 0, 0];
   for (const lease of leases) {
     const more = lease.names.join("").length + 60 * lease.names.length + (lease.note?.length ?? 0);
-    if (batch.length > 0 && (count + lease.names.length > MOST_LEASES || size + more > MOST_BYTES)) {
+    if (batch.length > 0 && (count + lease.names.length > MOST_ITEMS || size + more > MOST_BYTES)) {
       yield batch;
       [batch, count, size] = [[], 0, 0];
     }

@@ -11,6 +11,8 @@ export const POLL_MS = 5000;
 export const REPLY_TIMEOUT_MS = 5000;
 /** An outage is retried for this long at least. */
 export const PERSISTENCE_MS = 3000;
+/** The most in one batch. A server closes a connection after a request of over 8 KiB. */
+export const [MOST_ITEMS, MOST_BYTES] = [100, 7000];
 
 export interface Settings {
   /** Several are separated by commas. Default: LEASEHOLD_URL. */

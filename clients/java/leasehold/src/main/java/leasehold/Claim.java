@@ -84,14 +84,21 @@ final class Claim {
     deadline = since + length - Math.min(length / 10, 1_000);
   }
 
-  CompletableFuture<JsonNode> post(String action, Map<String, Object> given, long timeout) {
+  private Map<String, Object> withTokenAndNote(Map<String, Object> given) {
     Map<String, Object> fields = new HashMap<>(given);
     fields.put("token", token);
     fields.compute("note", (field, before) -> note);
-    // Only an acquire that does not wait, and a release that is retried, have this timeout.
-    if (names.size() == 1 && timeout == REPLY_TIMEOUT) {
-      return servers.batcher.send(names.get(0), action, fields);
-    }
+    return fields;
+  }
+
+  /** Sends an acquire that does not wait, or a release. It may share a request with others. */
+  private CompletableFuture<JsonNode> postInBatch(String action, Map<String, Object> given) {
+    return names.size() == 1 ? servers.batcher.send(names.get(0), action, withTokenAndNote(given))
+        : post(action, given, REPLY_TIMEOUT);
+  }
+
+  CompletableFuture<JsonNode> post(String action, Map<String, Object> given, long timeout) {
+    Map<String, Object> fields = withTokenAndNote(given);
     String path = Servers.lockPath(names.get(0));
     if (names.size() > 1) {
       fields.put("names", names);
@@ -116,7 +123,8 @@ final class Claim {
       boolean couldHold = mayHold;
       try {
         mayHold = true;
-        poll = post("acquire", fields, wait + REPLY_TIMEOUT);
+        poll = wait == 0 ? postInBatch("acquire", fields)
+            : post("acquire", fields, wait + REPLY_TIMEOUT);
         granted = Servers.await(poll);
         extend(granted.path("ttl_ms").asLong(), sent + granted.path("waited_ms").asLong());
         if (deadline - now() > ttl / 3) {
@@ -147,7 +155,7 @@ final class Claim {
     long until = isRun() ? deadline : Math.min(deadline, now() + PERSISTENCE);
     for (int failures = 0; ; ) {
       try {
-        var reply = Servers.join(post("release", Map.of("outcome", outcome), REPLY_TIMEOUT));
+        var reply = Servers.join(postInBatch("release", Map.of("outcome", outcome)));
         if (reply.path("lost").isEmpty()) {
           return;
         }
