@@ -1,8 +1,8 @@
 //! The manual's links, and the commands of the pages that no other test runs.
 
-use std::{fs, path::Path};
+use std::fs;
 
-use crate::support::{server::BINARY, *};
+use crate::support::*;
 
 /// The anchor that GitHub gives a heading.
 fn anchor(heading: &str) -> String {
@@ -40,9 +40,8 @@ async fn the_steps_for_switching_over_keep_new_instances_out_until_the_end() {
     let page = fs::read_to_string(project_file("docs/migrating.md")).unwrap();
     let blocks: Vec<_> = page.split("```").filter_map(|it| it.strip_prefix("sh\n")).collect();
     let follow = async |commands: &str| {
-        let mut shell = Host::local().command("sh");
-        let path = format!("{}:/usr/bin:/bin", Path::new(BINARY).parent().unwrap().display());
-        shell.args(["-ec", commands]).envs([("PATH", &*path), ("TOKEN", "6f1c0e5d2b7a48c3")]);
+        let mut shell = shell(commands);
+        shell.env("TOKEN", "6f1c0e5d2b7a48c3");
         shell.envs([("LEASEHOLD_URL", &server.url), ("URL", &server.url)]);
         Process::run(shell).await.with(0).to_owned()
     };

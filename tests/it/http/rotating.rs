@@ -37,11 +37,7 @@ async fn servers_the_password_and_a_key_are_replaced_under_load_with_no_failed_j
         path("key")
     );
     let going_on = format!("until [ -e {} ]; do", path("stop"));
-    let host = |script: String| {
-        let mut shell = Host::local().command("sh");
-        shell.args(["-ec", &script]);
-        Process::start(shell)
-    };
+    let host = |script: String| Process::start(shell(&script));
     let mut hosts =
         vec![host(format!("{run} long -- sh -c 'echo started; {going_on} sleep 0.1; done'"))];
     hosts.extend((0..3).map(|_| host(format!("{going_on} {run} busy -- sleep 0.05; done"))));

@@ -27,16 +27,17 @@ async fn together<T>(
 async fn requests_that_arrive_together_share_calls() {
     let redis = Redis::start("").await;
     let server = Server::on_redis(&redis.url(), "").await;
-    server.take("first", json!({})).await;
-    // A new server's own calls count too, until it has checked in to every bucket.
-    let share_calls = async || {
-        let names: Vec<_> = (0..200).map(|_| token()).collect();
-        let before = redis.calls("evalsha");
-        together(&redis, &server, names.iter().map(|name| server.take(name, json!({}))).collect())
-            .await;
-        redis.calls("evalsha") - before < 100
-    };
-    eventually("they share calls", share_calls).await;
+    let names: Vec<_> = (0..200).map(|_| token()).collect();
+    // A new server makes calls of its own until it has joined a bucket, which a grant waits for.
+    for name in &names {
+        server.release(&server.take(name, json!({})).await).await.ok();
+    }
+    redis.has_in_sync_everywhere(1).await;
+    let before = redis.calls("evalsha");
+    together(&redis, &server, names.iter().map(|name| server.take(name, json!({}))).collect())
+        .await;
+    let calls = redis.calls("evalsha") - before;
+    assert!(calls < 100, "{calls} calls");
 }
 
 #[tokio::test]

@@ -17,12 +17,10 @@ fn readme_block(text: &str) -> String {
     block.unwrap().split_once('\n').unwrap().1.into()
 }
 
-async fn shell(script: &str, url: &str, path: &str) -> process::Ended {
-    let mut shell = Host::local().command("sh");
-    shell
-        .args(["-ec", script])
-        .env("LEASEHOLD_URL", url)
-        .env("PATH", format!("{path}:/usr/bin:/bin"));
+/// Runs the script with the path that cron gives.
+async fn run(script: &str, url: &str) -> process::Ended {
+    let mut shell = shell(script);
+    shell.env("LEASEHOLD_URL", url).env("PATH", "/usr/bin:/bin");
     Process::run(shell).await
 }
 
@@ -34,16 +32,16 @@ async fn the_readmes_curl_lines_and_the_last_releases_command_line_work() {
         session.lines().partition(|it| it.starts_with("$ "));
     let script: String = commands.iter().flat_map(|command| [&command[2..], "\n"]).collect();
     let without_numbers = |text: &str| text.trim().replace(char::is_numeric, "");
-    let printed = shell(&script, "", "").await;
+    let printed = run(&script, "").await;
     assert_eq!(without_numbers(printed.with(0)), without_numbers(&replies.join("\n")));
 
     let host = async |binary| {
         let job = format!("{binary} run --once-per 1d nightly-report -- echo ran");
-        shell(&job, &server.url, "").await.with(0).to_owned()
+        run(&job, &server.url).await.with(0).to_owned()
     };
     assert_eq!(join_all([RELEASED, RELEASED, BINARY].map(host)).await.concat(), "ran\n");
     for command in ["runs nightly-report", "jobs", "list", "health", "status nightly-report"] {
-        shell(&format!("{RELEASED} {command}"), &server.url, "").await.with(0);
+        run(&format!("{RELEASED} {command}"), &server.url).await.with(0);
     }
 }
 
@@ -192,14 +190,14 @@ async fn the_docs_crontabs_are_right_on_any_host() {
     for crontab in [&readme_block("0 3 * * *  /"), blocks[0]] {
         fs::write(format!("{folder}/tab"), crontab).unwrap();
         let check = format!("TZ=Asia/Tokyo {BINARY} cron --check {folder}/tab");
-        assert!(shell(&check, "", "").await.with(0).contains("03:00:00 (Europe/Berlin)"));
+        assert!(run(&check, "").await.with(0).contains("03:00:00 (Europe/Berlin)"));
     }
     let job = blocks[1].lines().last().unwrap().splitn(6, ' ').last().unwrap();
     let job =
         job.replace("/usr/local/bin/report >", "echo ran >>").replace("/srv", &folder.to_string());
     for zone in ["UTC", "Asia/Tokyo"] {
         let job = format!("TZ={zone} {}", job.replace("/usr/local/bin/leasehold", BINARY));
-        assert_eq!(shell(&job, &server.url, "/bin").await.with(0), "");
+        assert_eq!(run(&job, &server.url).await.with(0), "");
     }
     assert_eq!(fs::read_to_string(format!("{folder}/report.txt")).unwrap(), "ran\n");
 }

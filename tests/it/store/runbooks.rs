@@ -13,10 +13,8 @@ async fn follow(heading: &str, variables: &[(&str, &Path)]) {
     let page = fs::read_to_string(project_file("docs/runbooks.md")).unwrap();
     let section = page.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
     let commands = section.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
-    let mut shell = Host::local().command("sh");
-    let folder = Path::new(server::BINARY).parent().unwrap().display();
-    shell.env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()));
-    shell.args(["-ec", commands]).envs(variables.iter().copied());
+    let mut shell = shell(commands);
+    shell.envs(variables.iter().copied());
     Process::run(shell).await.with(0);
 }
 

@@ -67,15 +67,16 @@ async fn one_call_serves_a_whole_shard_and_a_moving_slot_fails_alone() {
     for name in &names {
         leases.push(server.take(name, json!({})).await);
     }
-    // With one slot in a call, these would take about 70. A new server's own calls count too, until
-    // it has joined every bucket.
-    let share_calls = async || {
-        let before = calls();
-        let results = take_together(&server, &names).await;
-        assert!(results.iter().all(|it| it["problem"]["code"] == "held"));
-        calls() - before < 40
-    };
-    eventually("they share calls", share_calls).await;
+    // A new server makes calls of its own until it has joined every bucket.
+    for node in &cluster.nodes {
+        node.has_in_sync_everywhere(1).await;
+    }
+    let before = calls();
+    let results = take_together(&server, &names).await;
+    let calls = calls() - before;
+    assert!(results.iter().all(|it| it["problem"]["code"] == "held"));
+    // With one slot in a call, these would take about 70.
+    assert!(calls < 40, "{calls} calls");
 
     let homes: Vec<_> = names.iter().map(|name| cluster.home_of(name).unwrap()).collect();
     let (from, slot) = homes[0];

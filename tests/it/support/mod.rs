@@ -53,6 +53,15 @@ pub fn project_file(path: &str) -> String {
     format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))
 }
 
+/// A shell that runs these commands until one fails. `leasehold` is the binary under test.
+pub fn shell(commands: &str) -> std::process::Command {
+    let folder = std::path::Path::new(server::BINARY).parent().unwrap().display();
+    let mut shell = Host::local().command("sh");
+    shell.env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()));
+    shell.args(["-ec", commands]);
+    shell
+}
+
 /// A program whose wall clock is set as libfaketime's `FAKETIME` says, such as `+1h`.
 pub fn with_clock(setting: &str, program: &str) -> std::process::Command {
     // `faketime` forks, so it is only asked for its library: a killed child must not outlive it.
