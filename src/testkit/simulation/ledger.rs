@@ -8,9 +8,10 @@ use std::{
 
 use serde::Deserialize;
 
-use super::history::{Answer, History, Wreck};
+use super::history::{Answer, Turn, Wreck};
 use crate::{
     store::{
+        Layout,
         backend::embedded::Keyspace,
         protocol::{Dot, Epoch, FORMAT, Segment, Vector, double},
     },
@@ -76,6 +77,8 @@ pub struct Ledger {
     recoveries: HashMap<usize, Recovery>,
     /// Every process that this recovery has listed as in sync.
     listed: HashMap<(usize, Epoch), BTreeSet<String>>,
+    /// Each with its bucket, and whether that has served since.
+    wrecks: Vec<(usize, Wreck, bool)>,
 }
 
 impl Ledger {
@@ -99,6 +102,35 @@ impl Ledger {
 
     /// Call it after each script on the primary. `in_use` are the disks that servers have now.
     pub fn judge(
+        &mut self,
+        now: u64,
+        bucket: usize,
+        (keyspace, key): (&Keyspace, &str),
+        in_use: &[Arc<MemoryDisk>],
+    ) {
+        let wreck = self.find_wreck(now, bucket, (keyspace, key), in_use);
+        self.wrecks.extend(wreck.map(|wreck| (bucket, wreck, false)));
+        // Servers raise the fence until the recovery ends, so only the last one can excuse anything.
+        for (_, wreck, has_served) in self.wrecks.iter_mut().filter(|it| it.0 == bucket && !it.2) {
+            if let Some(record) = Record::read(keyspace, key) {
+                (wreck.fence, *has_served) = (record.fence, record.stage == 0);
+            }
+        }
+    }
+
+    /// Gives each wreck the locks of its bucket.
+    pub fn into_wrecks(self, turns: &[Turn], layout: &Layout) -> Vec<Wreck> {
+        let locks: BTreeSet<_> = turns.iter().map(|turn| &turn.lock).collect();
+        let complete = |(bucket, mut wreck, _): (usize, Wreck, bool)| {
+            let is_in_it = |lock: &&&String| layout.bucket_of(&lock.parse().unwrap()) == bucket;
+            wreck.locks = locks.iter().filter(is_in_it).map(|lock| lock.to_string()).collect();
+            add_retries(&mut wreck, turns);
+            wreck
+        };
+        self.wrecks.into_iter().map(complete).collect()
+    }
+
+    fn find_wreck(
         &mut self,
         now: u64,
         bucket: usize,
@@ -159,18 +191,17 @@ impl Ledger {
         Some(Wreck {
             span: excused.first()?.at..now,
             changes: changes.collect(),
+            locks: Vec::new(),
             fence: record.fence,
         })
     }
 }
 
 /// A retry can report the change that an unanswered call made, and so is lost with it.
-pub fn add_retries(History { turns, wrecks, .. }: &mut History) {
-    for Wreck { span, changes, .. } in wrecks {
-        for turn in &*turns {
-            let retries = turn.calls.windows(2).filter(|pair| pair[0].answer == Answer::Unknown);
-            let sent = retries.map(|pair| pair[1].sent).filter(|sent| span.contains(sent));
-            changes.extend(sent.map(|sent| (sent, turn.lock.clone())));
-        }
+fn add_retries(Wreck { span, changes, .. }: &mut Wreck, turns: &[Turn]) {
+    for turn in turns {
+        let retries = turn.calls.windows(2).filter(|pair| pair[0].answer == Answer::Unknown);
+        let sent = retries.map(|pair| pair[1].sent).filter(|sent| span.contains(sent));
+        changes.extend(sent.map(|sent| (sent, turn.lock.clone())));
     }
 }

@@ -113,9 +113,7 @@ fn simulate(seed: u64, scenario: Scenario) -> History {
         scenario.schedule.follow(&world, &crowd).await;
         let progress = crowd.are_granted_again(usize::MAX).await;
         let turns = crowd.stop().await;
-        let mut history = History { turns, stuck: !progress, ..world.end().await };
-        ledger::add_retries(&mut history);
-        history.with_margins()
+        History { stuck: !progress, ..world.end(turns).await }.with_margins()
     })
 }
 

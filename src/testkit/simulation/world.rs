@@ -10,7 +10,7 @@ use tokio::{sync::Notify, time::Instant};
 use super::{
     clients::TTL_MS,
     clocks,
-    history::{Absence, Away, ClockEffect, Episode, History, Loss},
+    history::{Absence, Away, ClockEffect, Episode, History, Loss, Turn},
     ledger::{Ledger, Record},
     servers::Server,
     wait,
@@ -238,8 +238,7 @@ impl World {
 
     /// Runs a call on a node. Its messages reach the servers that listen there, but for some hints.
     pub fn execute(self: &Arc<Self>, at: NodeId, call: &Call) -> Result<Vec<Vec<u8>>> {
-        let State { nodes, primary, servers, evictions, storms, ledger, history, .. } =
-            &mut *self.state();
+        let State { nodes, primary, servers, evictions, storms, ledger, .. } = &mut *self.state();
         let node = &mut nodes[at];
         (node.keyspace.info, node.called_at) = (node.info(*evictions > 0), self.now());
         node.keyspace.now_us = self.time() + node.clock_offset_us;
@@ -263,14 +262,14 @@ impl World {
             let disks: Vec<_> = servers.iter().map(|server| Arc::clone(&server.disk)).collect();
             for bucket in self.layout.buckets() {
                 let stored = (&node.keyspace, self.layout.key_of(bucket));
-                history.wrecks.extend(ledger.judge(self.now(), bucket, stored, &disks));
+                ledger.judge(self.now(), bucket, stored, &disks);
             }
         }
         results
     }
 
     /// Gives the sweep its time, stops the servers, and sees what is left of the locks.
-    pub async fn end(&self) -> History {
+    pub async fn end(&self, turns: Vec<Turn>) -> History {
         let leftovers = || {
             let state = self.state();
             let keys = state.nodes[state.primary].keyspace.keys();
@@ -285,6 +284,8 @@ impl World {
         }
         let (leftovers, mut state) = (leftovers(), self.state());
         state.servers.clear();
-        History { grace: GRACE.as_micros() as u64, leftovers, ..std::mem::take(&mut state.history) }
+        let wrecks = std::mem::take(&mut state.ledger).into_wrecks(&turns, &self.layout);
+        let grace = GRACE.as_micros() as u64;
+        History { turns, wrecks, grace, leftovers, ..std::mem::take(&mut state.history) }
     }
 }

@@ -78,7 +78,8 @@ fn wrecked(until: u64, history: History) -> History {
         .iter()
         .flat_map(|turn| turn.calls.iter().map(|call| (call.sent, turn.lock.clone())))
         .collect();
-    History { wrecks: vec![Wreck { span: 0..until, changes, fence: 0 }], ..history }
+    let locks = history.turns.iter().map(|turn| turn.lock.clone()).collect();
+    History { wrecks: vec![Wreck { span: 0..until, changes, locks, fence: 0 }], ..history }
 }
 
 #[test]

@@ -134,7 +134,9 @@ pub struct Wreck {
     pub span: Range<u64>,
     /// When each was made, and to which lock.
     pub changes: Vec<(u64, String)>,
-    /// The bucket's fence after the loss.
+    /// Every lock of the bucket.
+    pub locks: Vec<String>,
+    /// The bucket's fence when grants resumed.
     pub fence: u64,
 }
 
@@ -224,6 +226,7 @@ impl History {
             |(at, lock): &(u64, String)| overlap(&(*at..*at), &span) && *lock == turn.lock;
         let has_lost_it = |wreck: &&Wreck| {
             overlap(&wreck.span, &span)
+                && wreck.locks.contains(&turn.lock)
                 && (fence > wreck.fence
                     || matters_until > wreck.span.end && wreck.changes.iter().any(is_its_change))
         };
