@@ -139,12 +139,12 @@ impl OccasionFlags {
                 return Err(Exit::usage("--schedule never fires, because no such day exists"));
             }
             let meant = schedule.meant_at(Timestamp::now());
-            if self.once.is_none()
-                && meant.at + OLDEST.max(self.catch_up.unwrap_or_default()) < Timestamp::now()
-            {
+            let oldest = self.catch_up.unwrap_or(OLDEST);
+            if self.once.is_none() && meant.at + oldest < Timestamp::now() {
                 return Err(Exit::usage(format!(
-                    "the latest occasion, {}, is more than a day old. To run it anyway, give --once {0} or a longer --catch-up. To wait for the next, give --repeat",
-                    meant.at
+                    "the latest occasion, {}, is more than {} old. To run it anyway, give --once {0} or a longer --catch-up. To wait for the next, give --repeat",
+                    meant.at,
+                    output::span(millis(oldest))
                 )));
             }
             return Ok(self.scheduled(meant));

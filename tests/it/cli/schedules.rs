@@ -48,7 +48,7 @@ async fn late_starts_other_zones_and_calendar_months_each_run_once() {
 #[tokio::test]
 async fn a_bad_schedule_or_zone_is_refused_with_the_cause() {
     let server = Server::start("").await;
-    let cases: [(_, &[_], _); 9] = [
+    let cases: [(_, &[_], _); 10] = [
         ("UTC", &["--schedule", "0 3 * *"], "five fields"),
         ("UTC", &["--schedule", "0 25 * * *"], "0 25 * * *"),
         ("UTC", &["--schedule", "0 0 31 4 *"], "never fires"),
@@ -56,7 +56,8 @@ async fn a_bad_schedule_or_zone_is_refused_with_the_cause() {
         ("Europe/London", &["--schedule", "@daily"], "--tz Europe/London"),
         ("Europe/Berln", &["--schedule", "@daily"], "Europe/Berln"),
         ("Europe/Berln", &["--once-per", "1d"], "Europe/Berln"),
-        ("UTC", &["--schedule", "@yearly"], "2026-01-01T00:00:00Z, is more than a day old"),
+        ("UTC", &["--schedule", "@yearly"], "2026-01-01T00:00:00Z, is more than 1day old"),
+        ("UTC", &["--schedule", "@daily", "--catch-up", "6h"], "is more than 6h old"),
         ("UTC", &["--repeat"], "--schedule"),
     ];
     for (zone, flags, cause) in cases {
