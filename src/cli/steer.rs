@@ -78,7 +78,10 @@ impl Retire {
         job.client().await?.retire(&job.name).await?;
         job.show(
             &(),
-            format!("Retired {}. A host that still runs it will bring it back.", job.name),
+            format!(
+                "Retired {}, and deleted its runs. A host that still runs it will list it again.",
+                job.name
+            ),
         )
     }
 }
