@@ -93,7 +93,10 @@ fn memory() {
     for history in histories {
         assert_eq!(verdict(&after_a_failover(history())), ["Memory"]);
         assert_eq!(verdict(&wrecked(30, history())), ["Memory"]);
-        assert_eq!(verdict(&wrecked(15, history())), [""; 0]);
+        let mut excused = wrecked(15, history());
+        assert_eq!(verdict(&excused), [""; 0]);
+        excused.wrecks[0].locks = vec!["in-another-bucket".into()];
+        assert_eq!(verdict(&excused), ["Memory"]);
     }
     let renewed = turn([(0, TAKE, lease(1, 100)), (2, DONE, Released), (20, Renew, lease(1, 120))]);
     assert_eq!(verdict(&of([renewed])), ["Memory"]);
