@@ -124,10 +124,35 @@ impl<'a> Place<'a> {
         }
     }
 
+    /// Fails if the page would replace a version that the copy has yet to give to Redis. The copy's
+    /// vector would go on covering that version, and so tell Redis that it had ended. This server's
+    /// merge lets Redis choose between the two, and the log is then read again.
+    async fn spare_the_unmerged(&self, copy: &Copy, page: &LogPage) -> Result<()> {
+        let own = self.state()?.replica.seen().clone();
+        let is_unmerged = |dot: Dot| dot.epoch != self.epoch && !page.seen.has_seen(dot);
+        if !own.dots().any(is_unmerged) {
+            return Ok(());
+        }
+        let is_news = |it: &Change| it.dot().epoch != self.epoch && !own.has_seen(it.dot());
+        let news: Vec<_> = Change::read_all(&page.changes).filter(is_news).collect();
+        for change in news {
+            let held = copy.get(self.bucket, change.key()).await?.map(|held| held.dot());
+            // Within one epoch, the version that the copy has not seen is the later one.
+            if held.is_some_and(|it| {
+                it.epoch != change.dot().epoch && own.has_seen(it) && is_unmerged(it)
+            }) {
+                return Err(Outage::Copying.into());
+            }
+        }
+        Ok(())
+    }
+
     /// Applies the changes, but for those that say a server has left the set in sync, which it
     /// returns. The copy must go on naming such a server until it has everything that the server
     /// had.
-    async fn take_in(&self, copy: &Copy, mut changes: Vec<Change>) -> Result<Vec<Change>> {
+    async fn take_in(&self, copy: &Copy, page: &LogPage) -> Result<Vec<Change>> {
+        self.spare_the_unmerged(copy, page).await?;
+        let mut changes: Vec<_> = Change::read_all(&page.changes).collect();
         let left = {
             let mut state = self.state()?;
             changes.retain(|change| !state.replica.seen().has_seen(change.dot()));
@@ -166,7 +191,7 @@ impl<'a> Place<'a> {
                 drop(held);
                 return self.merge_from_redis(copy).await;
             }
-            left.extend(self.take_in(copy, Change::read_all(&page.changes).collect()).await?);
+            left.extend(self.take_in(copy, &page).await?);
             if page.next.is_none() {
                 return self.advance(copy, &page, &left);
             }
@@ -185,9 +210,8 @@ impl<'a> Place<'a> {
             let page = self
                 .read_log(ReadLog { after: Some(after), tag: None, with_records: true })
                 .await?;
-            let changes: Vec<_> = Change::read_all(&page.changes).collect();
-            present.extend(changes.iter().map(Change::dot));
-            left.extend(self.take_in(copy, changes).await?);
+            present.extend(Change::read_all(&page.changes).map(|change| change.dot()));
+            left.extend(self.take_in(copy, &page).await?);
             next = page.next;
             first.get_or_insert(page);
         }

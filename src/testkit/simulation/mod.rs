@@ -165,10 +165,11 @@ fn a_seed_replays_exactly() {
 
 /// In the first two, Redis's clock steps back as it is wiped. In the third, a server is suspended
 /// while a short lease of its own is released elsewhere. In the fourth, a replica that has lost its
-/// log to an eviction takes over, and lacks a release.
+/// log to an eviction takes over, and lacks a release. In the fifth, a new server has a renewal that
+/// a restored snapshot lacks, but has not seen the version of the lease that the snapshot has.
 #[test]
 fn seeds_that_once_broke_a_promise_hold() {
-    for seed in [102_029, 108_039, 111_006, 2_741] {
+    for seed in [102_029, 108_039, 111_006, 2_741, 3_580] {
         assert_eq!(checks::broken(&simulate(seed, EVERYTHING)), [], "seed {seed}");
     }
 }
