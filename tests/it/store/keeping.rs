@@ -247,7 +247,8 @@ async fn a_server_that_keeps_crashing_has_one_name_and_a_dead_one_is_struck_off(
     for _ in 0..3 {
         crashing.restart().await;
         crashing.ready().await;
-        assert_eq!(ids().await, before);
+        // Until the old process is silent or out of sync, it could be a clone, and is listed too.
+        eventually("it is listed once, by its old name", async || ids().await == before).await;
     }
     crashing.process.kill();
     eventually("it is struck off", async || ids().await.len() == 1).await;
