@@ -1,6 +1,6 @@
 //! Pools and freezes, and the page that shows them.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use futures_util::future::join_all;
 
@@ -8,7 +8,6 @@ use super::run;
 use crate::support::{
     issuer::{Issuer, SigningKey},
     receiver::Receiver,
-    server::BINARY,
     *,
 };
 
@@ -104,13 +103,8 @@ async fn every_command_of_guarding_deploys_runs() {
     let shell = |script: &str| {
         let stand_ins = "for s in deploy.sh migrate.sh test.sh; do printf '#!/bin/sh\\n' >$s; chmod +x $s; done\n\
              echo 'resource \"terraform_data\" \"x\" {}' >main.tf";
-        let tools = [
-            Path::new(BINARY).parent().unwrap().display().to_string(),
-            project_file("target/opentofu/bin"),
-        ];
-        let mut shell = Host::local().command("sh");
-        shell.args(["-ec", &format!("{stand_ins}\n{script}")]).current_dir(&folder);
-        shell.env("PATH", format!("{}:{}", tools.join(":"), std::env::var("PATH").unwrap()));
+        let mut shell = shell(&format!("PATH=$TOFU:$PATH\n{stand_ins}\n{script}"));
+        shell.current_dir(&folder).env("TOFU", project_file("target/opentofu/bin"));
         shell.env("LEASEHOLD_URL", &server.url).envs(
             ["GITHUB_SHA", "GITHUB_ACTOR", "CI_COMMIT_SHA", "GITLAB_USER_LOGIN"]
                 .map(|name| (name, "x")),

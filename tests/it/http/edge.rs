@@ -89,8 +89,8 @@ async fn connections_past_the_bound_get_429_while_open_ones_are_served() {
 
 #[tokio::test]
 async fn large_and_slow_senders_are_refused_under_a_cap_on_memory() {
-    let mut capped = Host::local().command("sh");
-    capped.args(["-c", r#"ulimit -d 262144 && exec "$0" "$@""#, BINARY]);
+    let mut capped = shell(r#"ulimit -d 262144 && exec "$0" "$@""#);
+    capped.arg(BINARY);
     let server = Server::launch(Host::local(), capped, "").await;
     let post = |headers: &str| {
         format!(

@@ -43,10 +43,8 @@ async fn every_route_has_a_real_request_and_reply() {
         value
     };
     for [request, reply] in blocks.as_chunks().0 {
-        let mut shell = Host::local().command("sh");
-        shell
-            .args(["-c", request])
-            .envs([("URL", &*server.url), ("TOKEN", "6f1c0e5d2b7a48c39d04e8f1a2b3c4d5")]);
+        let mut shell = shell(request);
+        shell.envs([("URL", &*server.url), ("TOKEN", "6f1c0e5d2b7a48c39d04e8f1a2b3c4d5")]);
         assert_eq!(read(Process::run(shell).await.with(0)), read(reply), "{request}");
     }
     for (path, methods) in server.get("/openapi.json").await.ok()["paths"].as_object().unwrap() {

@@ -155,8 +155,8 @@ async fn a_self_signed_certificate_works_and_a_bad_one_gets_the_command_for_a_go
             .replace("ca.crt", "ca.pem")
             .replace("redis.key", "key.pem")
             .replace("redis.crt", "cert.pem");
-        let mut shell = Host::local().command("sh");
-        shell.args(["-c", &command]).current_dir(std::path::Path::new(&bad.ca).parent().unwrap());
+        let mut shell = shell(&command);
+        shell.current_dir(std::path::Path::new(&bad.ca).parent().unwrap());
         Process::run(shell).await.with(0);
         redis.restart().await;
         Server::on_redis(&url, &format!("--redis-ca {}", bad.ca)).await;
