@@ -235,23 +235,35 @@ async fn draining_a_node_with_a_server_and_the_primary_causes_no_long_pause() {
     other.acquire("job", json!({})).await.is("held");
 }
 
+async fn listed_by(server: &Server) -> Vec<Value> {
+    let listed = server.get("/v1/servers").await.ok()["servers"].take();
+    listed.as_array().unwrap().iter().map(|server| server["id"].clone()).collect()
+}
+
+/// The grace outlasts the test, so no process leaves the list by being struck off.
 #[tokio::test]
-async fn a_server_that_keeps_crashing_has_one_name_and_a_dead_one_is_struck_off() {
+async fn a_server_that_keeps_crashing_has_one_name() {
     let redis = Redis::start("").await;
-    let [steady, mut crashing] = servers(&redis.url(), "--recovery-grace 2s").await;
-    let ids = async || {
-        let listed = steady.get("/v1/servers").await.ok()["servers"].take();
-        listed.as_array().unwrap().iter().map(|server| server["id"].clone()).collect::<Vec<_>>()
-    };
-    let before = ids().await;
+    let [steady, mut crashing] = servers(&redis.url(), "--recovery-grace 10m").await;
+    let before = listed_by(&steady).await;
     for _ in 0..3 {
         crashing.restart().await;
         crashing.ready().await;
         // Until the old process is silent or out of sync, it could be a clone, and is listed too.
-        eventually("it is listed once, by its old name", async || ids().await == before).await;
+        eventually("it is listed once, by its old name", async || {
+            listed_by(&steady).await == before
+        })
+        .await;
     }
-    crashing.process.kill();
-    eventually("it is struck off", async || ids().await.len() == 1).await;
+}
+
+#[tokio::test]
+async fn a_dead_server_is_struck_off() {
+    let redis = Redis::start("").await;
+    let [steady, mut dead] = servers(&redis.url(), "--recovery-grace 2s").await;
+    assert_eq!(listed_by(&steady).await.len(), 2);
+    dead.process.kill();
+    eventually("it is struck off", async || listed_by(&steady).await.len() == 1).await;
 }
 
 #[tokio::test]
