@@ -20,6 +20,8 @@ mod vector;
 
 use serde::de::DeserializeOwned;
 
+#[cfg(test)]
+pub use self::recovery::Stage;
 pub use self::{
     arg::Arg,
     call::*,

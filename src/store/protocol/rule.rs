@@ -53,6 +53,8 @@ words! {
         RestoreTheJournal,
         /// A merge drops what the copy has seen end.
         DropWhatHasEnded,
+        /// A copy keeps a version that Redis has yet to see, rather than take one that may be earlier.
+        SpareTheUnmerged,
         /// Something lasting is reported only when every server in sync has confirmed it.
         WaitForAllInSync,
         /// A server confirms a change only once that is on its own disk.

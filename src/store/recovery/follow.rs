@@ -8,7 +8,9 @@ use tokio::time::{Instant, sleep};
 use super::{Place, Recovery, bucket::Bucket, copy::Copy};
 use crate::store::{
     error::{Outage, Result},
-    protocol::{Change, Cursor, Dot, Keys, Kind, LogPage, Logged, Reach, ReadLog, Segment},
+    protocol::{
+        Change, Cursor, Dot, Keys, Kind, LogPage, Logged, Reach, ReadLog, Rule, Segment, Vector,
+    },
 };
 
 pub const PAGE: usize = 1_024;
@@ -50,9 +52,9 @@ impl Recovery {
     fn apply(&self, copy: &Copy, bucket: usize, state: &mut Bucket, changes: &[Change]) {
         for change in changes {
             // So every server in sync, and not only the one that reported it, notices if Redis goes
-            // back to before this grant.
+            // back to before this change. The fence is never below the log's position.
             if change.dot().epoch == state.epoch() {
-                state.saw(change.fence());
+                state.saw(change.fence().max(change.dot().position));
             }
             self.counting(state, |state| state.journal.supersede(change));
             copy.apply(bucket, change);
@@ -124,43 +126,46 @@ impl<'a> Place<'a> {
         }
     }
 
-    /// Fails if the page would replace a version that the copy has yet to give to Redis. The copy's
-    /// vector would go on covering that version, and so tell Redis that it had ended. This server's
-    /// merge lets Redis choose between the two, and the log is then read again.
-    async fn spare_the_unmerged(&self, copy: &Copy, page: &LogPage) -> Result<()> {
+    /// Only Redis chooses between two versions of a thing. If a copy chose the other one, each side
+    /// would take the other's choice for an ending, and both versions would be dropped. So this fails
+    /// if some of the news would replace a version that Redis has yet to see, and may be the earlier
+    /// of the two. The log is read again after this server's merge.
+    async fn spare_the_unmerged(
+        &self,
+        copy: &Copy,
+        news: &[Change],
+        theirs: &Vector,
+    ) -> Result<()> {
         let own = self.state()?.replica.seen().clone();
-        let is_unmerged = |dot: Dot| dot.epoch != self.epoch && !page.seen.has_seen(dot);
-        if !own.dots().any(is_unmerged) {
+        let is_unmerged =
+            |dot: Dot| dot.epoch != self.epoch && own.has_seen(dot) && !theirs.has_seen(dot);
+        if !own.dots().any(is_unmerged) || !Rule::SpareTheUnmerged.holds() {
             return Ok(());
         }
-        let is_news = |it: &Change| it.dot().epoch != self.epoch && !own.has_seen(it.dot());
-        let news: Vec<_> = Change::read_all(&page.changes).filter(is_news).collect();
-        for change in news {
+        // News is surely the later version if it is of this epoch, or of the held version's.
+        for change in news.iter().filter(|it| it.dot().epoch != self.epoch) {
             let held = copy.get(self.bucket, change.key()).await?.map(|held| held.dot());
-            // Within one epoch, the version that the copy has not seen is the later one.
-            if held.is_some_and(|it| {
-                it.epoch != change.dot().epoch && own.has_seen(it) && is_unmerged(it)
-            }) {
+            if held.is_some_and(|held| held.epoch != change.dot().epoch && is_unmerged(held)) {
                 return Err(Outage::Copying.into());
             }
         }
         Ok(())
     }
 
-    /// Applies the changes, but for those that say a server has left the set in sync, which it
-    /// returns. The copy must go on naming such a server until it has everything that the server
-    /// had.
-    async fn take_in(&self, copy: &Copy, page: &LogPage) -> Result<Vec<Change>> {
-        self.spare_the_unmerged(copy, page).await?;
-        let mut changes: Vec<_> = Change::read_all(&page.changes).collect();
-        let left = {
-            let mut state = self.state()?;
-            changes.retain(|change| !state.replica.seen().has_seen(change.dot()));
-            let has_left = |it: &mut Change| it.kind() == Kind::Member && it.has_ended();
-            let left = changes.extract_if(.., has_left).collect();
-            self.recovery.apply(copy, self.bucket, &mut state, &changes);
-            left
-        };
+    /// Applies the changes that the copy has not seen, but for those that say a server has left the
+    /// set in sync, which it returns. The copy must go on naming such a server until it has
+    /// everything that the server had. `theirs` is Redis's vector.
+    async fn take_in(
+        &self,
+        copy: &Copy,
+        mut changes: Vec<Change>,
+        theirs: &Vector,
+    ) -> Result<Vec<Change>> {
+        self.state().map(|state| changes.retain(|it| !state.replica.seen().has_seen(it.dot())))?;
+        self.spare_the_unmerged(copy, &changes, theirs).await?;
+        let has_left = |it: &mut Change| it.kind() == Kind::Member && it.has_ended();
+        let left = changes.extract_if(.., has_left).collect();
+        self.recovery.apply(copy, self.bucket, &mut *self.state()?, &changes);
         copy.has_caught_up().await.map(|()| left)
     }
 
@@ -191,7 +196,8 @@ impl<'a> Place<'a> {
                 drop(held);
                 return self.merge_from_redis(copy).await;
             }
-            left.extend(self.take_in(copy, &page).await?);
+            let changes = Change::read_all(&page.changes).collect();
+            left.extend(self.take_in(copy, changes, &page.seen).await?);
             if page.next.is_none() {
                 return self.advance(copy, &page, &left);
             }
@@ -210,8 +216,9 @@ impl<'a> Place<'a> {
             let page = self
                 .read_log(ReadLog { after: Some(after), tag: None, with_records: true })
                 .await?;
-            present.extend(Change::read_all(&page.changes).map(|change| change.dot()));
-            left.extend(self.take_in(copy, &page).await?);
+            let changes: Vec<_> = Change::read_all(&page.changes).collect();
+            present.extend(changes.iter().map(Change::dot));
+            left.extend(self.take_in(copy, changes, &page.seen).await?);
             next = page.next;
             first.get_or_insert(page);
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Rule;
-use crate::store::protocol::{Dot, Vector};
+use crate::store::protocol::{Dot, Epoch, Vector};
 
 pub type Process = u8;
 
@@ -77,6 +77,27 @@ impl Replica {
     pub fn merge_key(&mut self, other: &Self, key: Key, off: Option<Rule>) {
         self.drop_if_ended_in(other, key, off);
         self.take_if_unseen(other, key, off);
+    }
+
+    /// The same from Redis to a copy, which takes any news and does not compare it with what it has.
+    pub fn copy_key(&mut self, redis: &Self, key: Key) {
+        self.drop_if_ended_in(redis, key, None);
+        if let Some(news) = self.news_in(redis, key) {
+            self.put(key, news);
+        }
+    }
+
+    fn news_in(&self, other: &Self, key: Key) -> Option<Entry> {
+        other.entries.get(&key).filter(|theirs| !self.seen.has_seen(theirs.dot)).copied()
+    }
+
+    /// Whether copying would replace a version that Redis, now in `epoch`, has yet to see, with one
+    /// that may be earlier.
+    pub fn must_merge_first(&self, redis: &Self, epoch: Epoch, key: Key) -> bool {
+        self.entries.get(&key).zip(self.news_in(redis, key)).is_some_and(|(own, news)| {
+            let is_unmerged = self.seen.has_seen(own.dot) && !redis.seen.has_seen(own.dot);
+            is_unmerged && ![epoch, own.dot.epoch].contains(&news.dot.epoch)
+        })
     }
 
     pub fn keys_with(&self, other: &Self) -> Vec<Key> {

@@ -433,7 +433,7 @@ impl World {
 
     /// One page from Redis to the copy, or at the log's end the vector.
     fn copy(&mut self, slot: Slot, off: Option<Rule>) -> Option<()> {
-        let data = self.primary_of(slot)?.data.clone();
+        let Primary { epoch, data, .. } = self.primary_of(slot)?.clone();
         let copy = &mut self.servers[slot].folder.copy;
         (!copy.seen.has_seen_all(&data.seen)).then_some(())?;
         let (members, things): (Vec<_>, _) =
@@ -443,8 +443,10 @@ impl World {
             _ => [things, members],
         };
         for page in pages {
+            let must_wait = page.iter().any(|key| copy.must_merge_first(&data, epoch, *key));
+            (!must_wait || off == Some(Rule::SpareTheUnmerged)).then_some(())?;
             let before = copy.clone();
-            page.into_iter().for_each(|key| copy.merge_key(&data, key, None));
+            page.into_iter().for_each(|key| copy.copy_key(&data, key));
             if *copy != before {
                 if off == Some(Rule::AdvanceAtTheLogsEnd) {
                     copy.see_all_of(&data.seen);

@@ -17,7 +17,10 @@ use super::{
     wait,
     world::{Copies, GRACE, Node, SERVERS, State, World},
 };
-use crate::{store::backend::embedded::Keyspace, testkit::disk::MemoryDisk};
+use crate::{
+    store::{backend::embedded::Keyspace, protocol::Stage},
+    testkit::disk::MemoryDisk,
+};
 
 const GRACE_MS: u64 = GRACE.as_millis() as u64;
 /// A server that has been silent for this long has been struck off.
@@ -84,6 +87,9 @@ pub enum Fault {
     SuspendAndSplit,
     /// A server is frozen until it has been struck off, runs for a moment, and is isolated.
     Flicker,
+    /// A server gets an empty disk, and Redis is wiped. The others' merges hang once their leases are
+    /// in, so the new server copies renewals only. Then Redis goes back to before the wipe.
+    GoBackMidMerge,
 }
 
 use Fault::*;
@@ -173,10 +179,8 @@ impl Fault {
                 (0..SERVERS)
                     .for_each(|server| world.record_absence(server, began, Away::Unreachable));
             }
-            Wipe => world.change(|state| {
-                let node = &mut state.nodes[state.primary];
-                (node.keyspace, node.was_flushed) = (Keyspace::default(), true);
-            }),
+            Wipe => world.change(wipe),
+            GoBackMidMerge => go_back_mid_merge(&world, slot).await,
             Restart => restart(&world, |_, kept| (kept, true)).await,
             RestartEmpty => restart(&world, |_, _| (Keyspace::default(), fastrand::bool())).await,
             RestoreSnapshot => {
@@ -247,7 +251,9 @@ impl Fault {
             Restart => Loss::Time,
             Failover | LaggingFailover | SplitBrain | Demotion | Rewind | SuspendAndSplit
             | SplitForLong => Loss::UnconfirmedWrites,
-            PowerCut | Wipe | RestartEmpty | RestoreSnapshot | Evict => Loss::Everything,
+            PowerCut | Wipe | RestartEmpty | RestoreSnapshot | GoBackMidMerge | Evict => {
+                Loss::Everything
+            }
         }
     }
 
@@ -346,6 +352,26 @@ async fn restart(world: &World, load: impl FnOnce(&mut State, Keyspace) -> (Keys
         let kept = state.nodes[at].keyspace.clone();
         let (keyspace, has_log) = load(state, kept);
         state.nodes[at] = Node { has_log, ..state.nodes[at].followed_by(keyspace) };
+        state.upsets += 1;
+    });
+}
+
+fn wipe(state: &mut State) {
+    let node = &mut state.nodes[state.primary];
+    (node.keyspace, node.was_flushed) = (Keyspace::default(), true);
+}
+
+async fn go_back_mid_merge(world: &Arc<World>, slot: usize) {
+    swap_disk(world, slot, Stop::Clean, MemoryDisk::new(true)).await;
+    let snapshot = world.change(|state| state.nodes[state.primary].keyspace.clone());
+    world.change(wipe);
+    while matches!(world.stage(), None | Some(Stage::Lacking)) {
+        wait(1..2).await;
+    }
+    let hang = async |slot| suffer(world, slot, &world.server(slot).disk.hanging, 900..901).await;
+    join_all((0..SERVERS).filter(|other| *other != slot).map(hang)).await;
+    world.change(|state| {
+        state.nodes[state.primary] = state.nodes[state.primary].followed_by(snapshot);
         state.upsets += 1;
     });
 }

@@ -13,18 +13,16 @@ use crate::{
     store::{
         Layout,
         backend::embedded::Keyspace,
-        protocol::{Dot, Epoch, FORMAT, Segment, Vector, double},
+        protocol::{Dot, Epoch, FORMAT, Segment, Stage, Vector, double},
     },
     testkit::disk::MemoryDisk,
 };
 
 /// A bucket's record, as `docs/storage.md` has it.
-#[derive(Clone, Default)]
 pub struct Record {
     fence: u64,
     end: Dot,
-    /// 0 while it serves, and at most 1 once Redis is taken to have everything lasting.
-    pub stage: u8,
+    pub stage: Stage,
     pub in_sync: String,
 }
 
@@ -36,7 +34,7 @@ impl Record {
         (end.epoch > Epoch(0)).then_some(Self {
             fence: double(&bytes[1..]),
             end,
-            stage: bytes[69] % 4,
+            stage: Stage::of_number(bytes[69] % 4)?,
             in_sync,
         })
     }
@@ -66,6 +64,13 @@ struct Written {
     in_sync: Vec<(String, Dot)>,
 }
 
+/// A bucket whose recovery was allowed to lose something.
+struct Wrecked {
+    bucket: usize,
+    wreck: Wreck,
+    has_served_since: bool,
+}
+
 #[derive(Default)]
 pub struct Ledger {
     written: Vec<Written>,
@@ -77,8 +82,7 @@ pub struct Ledger {
     recoveries: HashMap<usize, Recovery>,
     /// Every process that this recovery has listed as in sync.
     listed: HashMap<(usize, Epoch), BTreeSet<String>>,
-    /// Each with its bucket, and whether that has served since.
-    wrecks: Vec<(usize, Wreck, bool)>,
+    wrecked: Vec<Wrecked>,
 }
 
 impl Ledger {
@@ -86,7 +90,7 @@ impl Ledger {
         self.disks.insert(process.into(), Arc::clone(disk));
     }
 
-    pub fn note_segment(&mut self, at: u64, segment: &Segment, record: &Record) {
+    pub fn note_segment(&mut self, at: u64, segment: &Segment, in_sync: &str) {
         let bucket = segment.bucket;
         for change in segment.changes.iter().filter(|change| !change.has_ended()) {
             if let Some(process) = change.member() {
@@ -94,7 +98,7 @@ impl Ledger {
             }
         }
         let joining = |id: &str| Some((id.into(), *self.joined.get(&(bucket, id.into()))?));
-        let in_sync = record.in_sync.split(',').filter_map(joining).collect();
+        let in_sync = in_sync.split(',').filter_map(joining).collect();
         let dot = Dot { epoch: segment.epoch, position: segment.to.position };
         let locks = segment.changes.iter().map(|it| String::from_utf8_lossy(it.name()).into());
         self.written.push(Written { at, bucket, dot, locks: locks.collect(), in_sync });
@@ -109,11 +113,12 @@ impl Ledger {
         in_use: &[Arc<MemoryDisk>],
     ) {
         let wreck = self.find_wreck(now, bucket, (keyspace, key), in_use);
-        self.wrecks.extend(wreck.map(|wreck| (bucket, wreck, false)));
+        self.wrecked.extend(wreck.map(|wreck| Wrecked { bucket, wreck, has_served_since: false }));
         // Servers raise the fence until the recovery ends, so only the last one can excuse anything.
-        for (_, wreck, has_served) in self.wrecks.iter_mut().filter(|it| it.0 == bucket && !it.2) {
+        for it in self.wrecked.iter_mut().filter(|it| it.bucket == bucket && !it.has_served_since) {
             if let Some(record) = Record::read(keyspace, key) {
-                (wreck.fence, *has_served) = (record.fence, record.stage == 0);
+                (it.wreck.fence, it.has_served_since) =
+                    (record.fence, record.stage == Stage::Serving);
             }
         }
     }
@@ -121,13 +126,13 @@ impl Ledger {
     /// Gives each wreck the locks of its bucket.
     pub fn into_wrecks(self, turns: &[Turn], layout: &Layout) -> Vec<Wreck> {
         let locks: BTreeSet<_> = turns.iter().map(|turn| &turn.lock).collect();
-        let complete = |(bucket, mut wreck, _): (usize, Wreck, bool)| {
+        let complete = |Wrecked { bucket, mut wreck, .. }| {
             let is_in_it = |lock: &&&String| layout.bucket_of(&lock.parse().unwrap()) == bucket;
             wreck.locks = locks.iter().filter(is_in_it).map(|lock| lock.to_string()).collect();
             add_retries(&mut wreck, turns);
             wreck
         };
-        self.wrecks.into_iter().map(complete).collect()
+        self.wrecked.into_iter().map(complete).collect()
     }
 
     fn find_wreck(
@@ -144,7 +149,7 @@ impl Ledger {
         self.recoveries.extend(recovery.map(|recovery| (bucket, recovery)));
         let listed = self.listed.entry((bucket, record.end.epoch)).or_default();
         listed.extend(record.in_sync.split(',').map(String::from));
-        if record.stage > 1 {
+        if !matches!(record.stage, Stage::Serving | Stage::Whole) {
             return None;
         }
         self.judged.insert(bucket, record.end.epoch);

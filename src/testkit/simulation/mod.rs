@@ -165,11 +165,10 @@ fn a_seed_replays_exactly() {
 
 /// In the first two, Redis's clock steps back as it is wiped. In the third, a server is suspended
 /// while a short lease of its own is released elsewhere. In the fourth, a replica that has lost its
-/// log to an eviction takes over, and lacks a release. In the fifth, a new server has a renewal that
-/// a restored snapshot lacks, but has not seen the version of the lease that the snapshot has.
+/// log to an eviction takes over, and lacks a release.
 #[test]
 fn seeds_that_once_broke_a_promise_hold() {
-    for seed in [102_029, 108_039, 111_006, 2_741, 3_580] {
+    for seed in [102_029, 108_039, 111_006, 2_741] {
         assert_eq!(checks::broken(&simulate(seed, EVERYTHING)), [], "seed {seed}");
     }
 }
@@ -180,10 +179,10 @@ fn every_promise_holds() {
     let (first, faults) = (setting("SIMULATION_SEED", 0), setting("SIMULATION_FAULTS", 100));
     let seeds = first..first + faults.div_ceil(FAULTS_PER_SEED);
     let Found { faults, reports, lost, broken } = search(EVERYTHING, seeds.clone(), 20);
+    println!("{faults} faults in seeds {seeds:?}: {lost} of {reports} reports are excused");
     if let Some((seed, promise, evidence)) = broken.first() {
         let History { episodes, absences, .. } = simulate(*seed, EVERYTHING);
         panic!("seed {seed} breaks {promise}: {evidence}\n{episodes:?}\n{absences:?}");
     }
-    println!("{faults} faults, seeds {seeds:?}: no promise broken");
-    println!("{lost} of {reports} reports are excused");
+    println!("no promise is broken");
 }

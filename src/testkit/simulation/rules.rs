@@ -122,6 +122,7 @@ rules! {
     handing_over: HandOver, 0, short(bursts(&[RetireServer, Pass(500), Wipe], 1, &[Long, Released]));
     restoring_the_journal: RestoreTheJournal, 0, short(bursts(&[Wipe], 1, &[Long, Released]));
     dropping_what_has_ended: DropWhatHasEnded, 0, bursts(&[RestoreSnapshot], 1, &[Relay, Released]);
+    sparing_the_unmerged: SpareTheUnmerged, 12, bursts(&[GoBackMidMerge], 1, &[Long]);
     waiting_for_all_in_sync: WaitForAllInSync, 0, bursts(&[
         Pass(6_000), Isolate(2_000), Isolate(2_000), Pass(900), Pass(0), Pass(0), ReplaceServer, Wipe,
     ], 1, &[Job]);

@@ -22,7 +22,7 @@ use crate::{
             NodeId,
             embedded::{Interpreter, Keyspace},
         },
-        protocol::{Call, Message, Rule, script},
+        protocol::{Call, Message, Rule, Stage, script},
     },
     testkit::disk::MemoryDisk,
 };
@@ -204,12 +204,20 @@ impl World {
         let (node, server) = (&state.nodes[state.primary], &state.servers[slot]);
         let lists_it = |bucket| {
             let record = Record::read(&node.keyspace, self.layout.key_of(bucket));
-            record.is_some_and(|it| it.stage == 0 && it.in_sync.contains(&server.process))
+            record.is_some_and(|it| {
+                it.stage == Stage::Serving && it.in_sync.contains(&server.process)
+            })
         };
         node.is_up
             && server.troubles.are_none()
             && server.disk.works()
             && self.layout.buckets().all(lists_it)
+    }
+
+    /// How far the first bucket's recovery has come on the primary.
+    pub fn stage(&self) -> Option<Stage> {
+        let state = self.state();
+        Record::read(&state.nodes[state.primary].keyspace, self.layout.key_of(0)).map(|it| it.stage)
     }
 
     /// The operator gives up on missing servers only if a disk was lost, and all that are left run.
@@ -247,7 +255,8 @@ impl World {
             if let Some(Message::Logged(segments)) = Message::decode(&bytes) {
                 for segment in &segments {
                     let record = Record::read(&node.keyspace, self.layout.key_of(segment.bucket));
-                    ledger.note_segment(self.now(), segment, &record.unwrap_or_default());
+                    let in_sync = record.map(|it| it.in_sync).unwrap_or_default();
+                    ledger.note_segment(self.now(), segment, &in_sync);
                 }
             }
             for server in servers.iter() {

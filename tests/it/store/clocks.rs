@@ -113,6 +113,25 @@ async fn a_fence_rises_after_the_clock_is_set_right_a_deploy_and_a_wipe() {
     assert!(number(&ask_for(&new, "job").await.ok()["fence"]) > number(&lease["fence"]));
 }
 
+/// A merge keeps the version with the higher position.
+#[tokio::test]
+async fn a_renewal_is_logged_above_its_grant_after_the_clock_is_set_right_and_a_wipe() {
+    let redis = Redis::start(&format!("{}{HOUR_MS}", redis::OWN_CLOCK)).await;
+    let [server] = servers(&redis.url(), "").await;
+    let position = || {
+        let find = "for _, log in ipairs(redis.call('KEYS', '*:log')) do
+            local score = redis.call('ZSCAN', log, 0, 'MATCH', '*deploy*')[2][2]
+            if score then return tonumber(score) end end";
+        redis.try_call::<u64>(&["EVAL", find, "0"]).unwrap()
+    };
+    let lease = server.take("deploy", json!({"ttl_ms": 600_000})).await;
+    let granted_at = position();
+    redis.clock().step(-HOUR_MS);
+    redis.tell("FLUSHALL");
+    eventually("it is renewed", async || server.renew(&lease).await.status == 200).await;
+    assert!(position() > granted_at);
+}
+
 /// A server whose machine has clocks of its own.
 async fn on_its_own_machine(flags: &str) -> (Server, Clock, TempDir) {
     let (mut command, folder) = (Host::local().command(BINARY), TempDir::new().unwrap());

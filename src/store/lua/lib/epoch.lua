@@ -81,8 +81,7 @@ end
 local function close_log(bucket, members, is_damaged)
   members.seen = is_damaged and '' or Vector.pack(Log.seen(bucket))
   bucket.epoch, bucket.floor, members.turn = bucket.batch.nonce, 0, nil
-  bucket.position = math.max(bucket.position, 1000 * bucket.batch.wall)
-  Log.raise_barrier(bucket)
+  Log.skip_to_fence(bucket)
   members.first, bucket.appended = bucket.position, nil
 end
 

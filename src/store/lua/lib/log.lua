@@ -134,6 +134,13 @@ function Log.raise_barrier(bucket)
   bucket.barrier = bucket.position
 end
 
+-- Moves the position up to the fence, which a recovery raises above those of earlier epochs. So the
+-- later of two versions has the higher position, even if Redis's clock has gone back between them.
+function Log.skip_to_fence(bucket)
+  bucket.position = bucket.fence
+  Log.raise_barrier(bucket)
+end
+
 -- Packs what the operation has appended, for the other servers. protocol/message.rs reads it.
 function Log.segment(bucket, number)
   local from, changes = bucket.appended, table.concat(bucket.appended)

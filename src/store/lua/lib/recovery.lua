@@ -3,6 +3,7 @@
 local Bucket = require('lib/bucket')
 local Epoch = require('lib/epoch')
 local InSync = require('lib/in_sync')
+local Log = require('lib/log')
 local Members = require('lib/members')
 
 local Recovery = {}
@@ -135,6 +136,7 @@ local function finish(bucket, members, gone)
     -- The missing servers may have reported fences that no other server has seen.
     bucket.fence = bucket.fence + Limit.FENCE_STEP
   end
+  Log.skip_to_fence(bucket)
   if members.in_sync[1] then
     InSync.renew(bucket, members, gone)
   end

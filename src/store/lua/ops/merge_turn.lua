@@ -17,6 +17,7 @@ local function begin(bucket, members, entries)
     Bucket.set_stage(bucket, Stage.Lacking)
   end
   members.turn = { id = id, term = Bucket.next_fence(bucket) }
+  Log.skip_to_fence(bucket)
   InSync.take_unseen(bucket, members, entries)
   return { [Turn.Yours] = { members.turn.term, Vector.pack(Log.seen(bucket)) } }
 end
