@@ -188,6 +188,13 @@ pub struct Reading {
     pub lost: u64,
 }
 
+impl Reading {
+    /// Redis's own time.
+    pub fn wall(self) -> i64 {
+        self.time as i64 - self.offset
+    }
+}
+
 #[derive(Debug, Deserialize)]
 pub struct Beat {
     pub reading: Reading,

@@ -375,7 +375,7 @@ impl Bucket {
     }
 
     fn read_clock(&mut self, reading: Reading, trip: Trip, was_set_back: bool) {
-        self.wall = reading.time as i64 - reading.offset;
+        self.wall = reading.wall();
         if !self.clock.observe(reading, trip, was_set_back) {
             self.check = Check::NeedsClock;
             self.woke_at = Some(trip.received).filter(|_| Rule::DoubtAfterASuspend.holds());
@@ -383,7 +383,7 @@ impl Bucket {
     }
 
     fn beat(&mut self, beat: &Beat, trip: Trip) {
-        self.clock.note_agreed(beat.agreed);
+        self.clock.note_agreed(beat.agreed, beat.reading, trip);
         self.saw(beat.fence);
         self.fresh_until = trip.sent + FRESH;
         self.journal.drop_expired(beat.agreed, ms(self.process.grace + 2 * FRESH) as u64);
@@ -423,7 +423,7 @@ impl Bucket {
         };
         let since = self.pause().filter(|_| !is_new).map_or(now, |pause| pause.since);
         if is_new {
-            self.enter_epoch(&reply);
+            self.enter_epoch(&reply, trip);
         }
         self.in_sync.update(reply.barrier, &reply.in_sync, &self.process.id);
         self.phase = match reply.pause.take() {
@@ -447,13 +447,13 @@ impl Bucket {
     }
 
     /// Leaves the old epoch for good. Replies from it that are still in flight will be refused.
-    fn enter_epoch(&mut self, reply: &Listed) {
+    fn enter_epoch(&mut self, reply: &Listed, trip: Trip) {
         let told = reply.pause.as_ref();
         let survived =
             told.filter(|told| told.follows == self.epoch).map_or(0, |told| told.survived);
         self.work = Some(Work::Journal { survived, empty: told.is_some_and(|told| told.empty) });
         (self.epoch, self.high) = (reply.epoch, reply.beat.fence);
-        let by = self.clock.enter_epoch(reply.beat.reading);
+        let by = self.clock.enter_epoch(reply.beat.reading, trip);
         self.membership.heard_at = self.membership.heard_at.saturating_add_signed(by);
         self.journal.shift(by);
         self.replica.enter_epoch();

@@ -33,6 +33,10 @@ pub struct Clock {
     /// Whether nobody has set the clock since `kept.agreed` was read, and it has kept pace with the
     /// count.
     is_unbroken: bool,
+    /// The reading that came with `kept.agreed`, and when it came.
+    agreed_at: Option<(Reading, Tick)>,
+    /// The lowest offset under which anything in the copy has been timed since then.
+    lowest_offset: i64,
 }
 
 impl Clock {
@@ -79,21 +83,29 @@ impl Clock {
     /// Call this when the copy takes in a change that was timed under this offset.
     pub fn note_offset(&mut self, offset: i64) {
         self.is_unbroken &= offset == self.kept.offset;
+        self.lowest_offset = self.lowest_offset.min(offset);
     }
 
     /// Call this when the copy is timed by this epoch's clock, and that clock has reached this
     /// time.
-    pub fn note_agreed(&mut self, agreed: u64) {
+    pub fn note_agreed(&mut self, agreed: u64, reading: Reading, trip: Trip) {
         (self.kept.agreed, self.is_unbroken) = (agreed, !self.is_ahead);
+        (self.agreed_at, self.lowest_offset) = (Some((reading, trip.received)), reading.offset);
     }
 
     /// Returns how far the copy's ends must move. A new epoch's clock may have been set by a server
     /// that counted differently. So unless it is plainly the same clock, each thing gets the time
-    /// that it had left at the last agreed time.
-    pub fn enter_epoch(&mut self, reading: Reading) -> i64 {
+    /// that it had left at the last agreed time, less what both Redis's own clock and the monotonic
+    /// one say has passed since.
+    pub fn enter_epoch(&mut self, reading: Reading, trip: Trip) -> i64 {
+        let passed = self.agreed_at.map_or(0, |(then, at)| {
+            // What began after the clock was set back has not been running for that time.
+            let set_back = then.offset - self.lowest_offset;
+            ((reading.wall() - then.wall()).min(ms(trip.sent - at)) - set_back).max(0)
+        });
         let has_gone_on = self.is_unbroken && reading.time >= self.kept.agreed;
         let is_same = has_gone_on || self.kept.agreed == 0 || !Rule::ShiftRestoredEnds.holds();
-        let by = if is_same { 0 } else { reading.time as i64 - self.kept.agreed as i64 };
+        let by = if is_same { 0 } else { reading.time as i64 - self.kept.agreed as i64 - passed };
         self.kept.shift += by;
         by
     }

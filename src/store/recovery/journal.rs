@@ -82,8 +82,8 @@ impl Journal {
         }
     }
 
-    /// Drops what has expired. A member that has been `away` for that long gives a lease back the
-    /// time that it had left, so the lease's ending is kept for that much longer.
+    /// Drops what has expired. A member that has been `away` for that long may give a lease back
+    /// the time that it had left, so the lease's ending is kept for that much longer.
     pub fn drop_expired(&mut self, now: u64, away: u64) {
         while self.own_endings.pop_front_if(|ending| ending.ends() + away <= now).is_some() {}
         if self.soonest_end <= now {

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use nix::sys::signal::Signal::{SIGCONT, SIGSTOP};
 use tempfile::TempDir;
 
 use crate::support::{clock::Clock, server::BINARY, *};
@@ -60,10 +61,10 @@ async fn a_step_back_together_with_a_wipe_lengthens_no_lease() {
     let redis = Redis::with_own_clock().await;
     let [server] = servers(&redis.url(), "--recovery-grace 2s").await;
     server.take("job", json!({"ttl_ms": 5_000})).await;
-    server.process.signal(nix::sys::signal::Signal::SIGSTOP);
+    server.process.signal(SIGSTOP);
     redis.clock().step(-HOUR_MS);
     redis.tell("FLUSHALL");
-    server.process.signal(nix::sys::signal::Signal::SIGCONT);
+    server.process.signal(SIGCONT);
     answered(async || server.acquire("job", json!({"wait_ms": 30_000})).await).await.ok();
 }
 
@@ -130,6 +131,20 @@ async fn a_renewal_is_logged_above_its_grant_after_the_clock_is_set_right_and_a_
     redis.tell("FLUSHALL");
     eventually("it is renewed", async || server.renew(&lease).await.status == 200).await;
     assert!(position() > granted_at);
+}
+
+#[tokio::test]
+async fn a_lease_that_ran_out_while_its_server_was_frozen_stays_ended_after_a_wipe() {
+    let redis = Redis::start("").await;
+    let [frozen, other] = servers(&redis.url(), "").await;
+    let first = frozen.take("job", json!({"ttl_ms": 8_000})).await;
+    frozen.process.signal(SIGSTOP);
+    // A server that starts sets the store's clock, so the frozen one wakes to a different clock.
+    let _new = Server::on_redis(&redis.url(), "").await;
+    other.release(&other.take("job", json!({"wait_ms": 30_000})).await).await.ok();
+    redis.tell("FLUSHALL");
+    frozen.process.signal(SIGCONT);
+    answered(async || other.renew(&first).await).await.is("lease_lost");
 }
 
 /// A server whose machine has clocks of its own.
@@ -261,11 +276,11 @@ async fn a_wipe_moves_no_end_earlier_though_a_new_server_sets_the_clock() {
     old.take("short", json!({})).await;
     redis.clock().step(48 * HOUR_MS);
     old.status("short").await;
-    old.process.signal(nix::sys::signal::Signal::SIGSTOP);
+    old.process.signal(SIGSTOP);
     redis.tell("FLUSHALL");
     let new = Server::start(&format!("--redis-url {}", redis.url())).await;
     new.acquire("short", json!({})).await.is("recovering");
-    old.process.signal(nix::sys::signal::Signal::SIGCONT);
+    old.process.signal(SIGCONT);
     let left = number(&ask_for(&new, "short").await.is("held").json["retry_after_ms"]);
     assert!(left < 40_000, "{left}");
     everything.is_known_to(&new).await;
