@@ -90,7 +90,7 @@ macro_rules! rules {
 rules! {
     checking_who_answers: CheckWhoAnswers, 0, quiet(bursts(&[Demotion, Pass(2_500), Demotion, Pass(2_500), Demotion], 1, &[Slow]));
     noticing_eviction: NoticeEviction, 0, bursts(&[Evict], 1, &[Long, Released]);
-    noticing_going_back: NoticeGoingBack, 1, bursts(&[Rewind], 1, &[Long, Released]);
+    noticing_going_back: NoticeGoingBack, 0, bursts(&[Rewind], 1, &[Long, Released]);
     expiring_by_the_earlier: ExpireByTheEarlier, 0, bursts(&[ClockGlitch], 1, &[Long, Slow]);
     expiring_by_the_earlier_after_a_small_step: ExpireByTheEarlier, 0, bursts(&[ClockNudge(900)], 1, &[Slow]);
     starting_by_the_later: StartByTheLater, 0, quiet(bursts(&[SuspendFor(900), ServerDrifts], 1, &[Abandoned]));
@@ -98,10 +98,10 @@ rules! {
     keeping_the_tighter_count: KeepTheTighterCount, 0, bursts(&[ClockNudge(900)], 1, &[Abandoned, Slow]);
     counting_from_the_agreed: CountFromTheAgreed, 0,
         bursts(&[Isolate(5_000), Isolate(5_000), CrashServer, ClockNudge(60_000)], 1, &[Long, Own]);
-    heeding_lost_time: HeedLostTime, 1, lasting(4_000, bursts(&[
+    heeding_lost_time: HeedLostTime, 0, lasting(4_000, bursts(&[
         Isolate(8_000), CrashServer, CrashServer, Pass(6_000), Isolate(5_000), Isolate(5_000), ClockNudge(60_000),
     ], 1, &[Long]));
-    shifting_restored_ends: ShiftRestoredEnds, 1,
+    shifting_restored_ends: ShiftRestoredEnds, 0,
         bursts(&[ClockNudge(60_000), Pass(3_000), Isolate(5_000), Isolate(5_000), ReplaceServer, Wipe], 1, &[Long, Own]);
     doubting_after_a_suspend: DoubtAfterASuspend, 0, bursts(&[SuspendAndSplit], 1, &[Slow, Mutex]);
     needing_a_witness_for_trust: TrustNeedsAWitness, 1, short(bursts(&[SplitBrain], 1, &[Slow, Long]));
@@ -129,15 +129,15 @@ rules! {
     syncing_before_confirming: SyncBeforeConfirming, 0, bursts(&[SyncsHang(2_500), Pass(1_200), PowerCut], 1, &[Job]);
     waiting_for_the_missing: WaitForTheMissing, 0, bursts(STALE_ONE_ALONE, 1, &[Long, Job]);
     standing_in_only_if_sure: StandInOnlyIfSure, 0, bursts(STALE_ONE_ALONE, 1, &[Long, Job]);
-    changing_only_what_is_whole: ChangeOnlyWhatIsWhole, 4,
+    changing_only_what_is_whole: ChangeOnlyWhatIsWhole, 32,
         crowded(bursts(&[LaggingFailover, DiskHangs, DiskHangs, DiskHangs], 1, &[Released]));
     dropping_only_with_a_witness: DropNeedsAWitness, 0, bursts(&[Pass(6_000), SplitForLong], 1, &[Job, Released]);
     syncing_a_fence_that_jumps: SyncAFenceThatJumps, 0, bursts(&[
         ClockNudge(3_600_000), Pass(4_000), SyncsHang(2_500), Wipe, Pass(1_200), ClockNudge(-3_600_000), PowerCut,
     ], 1, &[Mutex]);
     logging_endings: LogEndings, 1, bursts(&[Wipe], 1, &[Released]);
-    heeding_the_log: HeedTheLog, 0, short(bursts(&[Isolate(3_000), Pass(2_000), Wipe], 1, &[Released, Relay]));
-    waiting_on_what_is_absent: WaitOnWhatIsAbsent, 1, short(bursts(&[FreezeServer, Wipe], 300, &[Released]));
+    heeding_the_log: HeedTheLog, 1, short(bursts(&[Isolate(3_000), Pass(2_000), Wipe], 1, &[Released, Relay]));
+    waiting_on_what_is_absent: WaitOnWhatIsAbsent, 0, short(bursts(&[FreezeServer, Wipe], 300, &[Released]));
 }
 
 /// A lease that ends a tenth of a second late breaks a promise here, since nothing excuses that.
