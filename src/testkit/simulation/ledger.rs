@@ -2,7 +2,7 @@
 //! Those are the three cases that `docs/safety.md` lists. Any other loss breaks a promise.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::{Arc, atomic::Ordering::SeqCst},
 };
 
@@ -77,8 +77,9 @@ pub struct Ledger {
     joined: HashMap<(usize, String), Dot>,
     /// Every process's disk, whether or not that is still there.
     disks: HashMap<String, Arc<MemoryDisk>>,
-    /// By bucket: the last epoch that was judged, and the recovery as it was last seen.
-    judged: HashMap<usize, Epoch>,
+    /// Each epoch is judged once. When a snapshot brings one back, a recovery has yet to follow.
+    judged: HashSet<(usize, Epoch)>,
+    /// By bucket: the recovery as it was last seen.
     recoveries: HashMap<usize, Recovery>,
     /// Every process that this recovery has listed as in sync.
     listed: HashMap<(usize, Epoch), BTreeSet<String>>,
@@ -143,7 +144,7 @@ impl Ledger {
         in_use: &[Arc<MemoryDisk>],
     ) -> Option<Wreck> {
         let record = Record::read(keyspace, key)
-            .filter(|it| self.judged.get(&bucket) != Some(&it.end.epoch))?;
+            .filter(|it| !self.judged.contains(&(bucket, it.end.epoch)))?;
         let roll = keyspace.get(format!("{key}{FORMAT}:roll").as_bytes())?.text.as_ref()?;
         let Roll { mut seen, recovery } = rmp_serde::from_slice(roll).unwrap();
         self.recoveries.extend(recovery.map(|recovery| (bucket, recovery)));
@@ -152,7 +153,7 @@ impl Ledger {
         if !matches!(record.stage, Stage::Serving | Stage::Whole) {
             return None;
         }
-        self.judged.insert(bucket, record.end.epoch);
+        self.judged.insert((bucket, record.end.epoch));
         seen.see(record.end);
         let recovery = self.recoveries.remove(&bucket).unwrap_or_default();
         let lost: Vec<_> = self
@@ -193,7 +194,10 @@ impl Ledger {
         let excused: Vec<_> = lost.iter().filter(is_excused).collect();
         let changes =
             excused.iter().flat_map(|it| it.locks.iter().map(|lock| (it.at, lock.clone())));
+        let is_from_before =
+            |it: &&Written| it.bucket == bucket && it.dot.epoch != record.end.epoch;
         Some(Wreck {
+            last_kept: self.written.iter().rfind(is_from_before).map_or(0, |it| it.at),
             span: excused.first()?.at..now,
             changes: changes.collect(),
             locks: Vec::new(),

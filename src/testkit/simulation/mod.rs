@@ -181,8 +181,9 @@ fn every_promise_holds() {
     let Found { faults, reports, lost, broken } = search(EVERYTHING, seeds.clone(), 20);
     println!("{faults} faults in seeds {seeds:?}: {lost} of {reports} reports are excused");
     if let Some((seed, promise, evidence)) = broken.first() {
-        let History { episodes, absences, .. } = simulate(*seed, EVERYTHING);
-        panic!("seed {seed} breaks {promise}: {evidence}\n{episodes:?}\n{absences:?}");
+        let History { episodes, absences, wrecks, .. } = simulate(*seed, EVERYTHING);
+        let wrecks: Vec<_> = wrecks.iter().map(|it| (it.last_kept, &it.span, it.fence)).collect();
+        panic!("seed {seed} breaks {promise}: {evidence}\n{episodes:?}\n{absences:?}\n{wrecks:?}");
     }
     println!("no promise is broken");
 }

@@ -79,7 +79,10 @@ fn wrecked(until: u64, history: History) -> History {
         .flat_map(|turn| turn.calls.iter().map(|call| (call.sent, turn.lock.clone())))
         .collect();
     let locks = history.turns.iter().map(|turn| turn.lock.clone()).collect();
-    History { wrecks: vec![Wreck { span: 0..until, changes, locks, fence: 0 }], ..history }
+    History {
+        wrecks: vec![Wreck { span: 0..until, changes, locks, last_kept: 0, fence: 0 }],
+        ..history
+    }
 }
 
 #[test]
@@ -109,6 +112,17 @@ fn a_lease_whose_copies_are_all_lost_still_excludes_for_the_grace() {
             [(0, 1), (second_at, 2)].map(|(at, fence)| turn([(at, TAKE, lease(fence, 1 << 30))]));
         assert_eq!(verdict(&after_a_failover(of(turns.clone()))), ["Exclusion"]);
         assert_eq!(verdict(&wrecked(6, of(turns))), expected);
+    }
+}
+
+#[test]
+fn a_wreck_may_forget_only_the_fences_after_the_last_change_that_it_kept() {
+    for (last_kept, expected) in [(5, &[][..]), (50, &["Fence"])] {
+        let turns =
+            [(10, 9), (1_000, 2)].map(|(at, fence)| turn([(at, TAKE, lease(fence, at + 20))]));
+        let mut history = wrecked(500, of(turns));
+        (history.wrecks[0].span.start, history.wrecks[0].last_kept) = (100, last_kept);
+        assert_eq!(verdict(&history), expected);
     }
 }
 

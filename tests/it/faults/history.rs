@@ -136,6 +136,8 @@ pub struct Wreck {
     pub changes: Vec<(u64, String)>,
     /// Every lock of the bucket.
     pub locks: Vec<String>,
+    /// When the last change that survived was made. No copy need know of a later fence.
+    pub last_kept: u64,
     /// The bucket's fence when grants resumed.
     pub fence: u64,
 }
@@ -225,7 +227,8 @@ impl History {
         let is_its_change =
             |(at, lock): &(u64, String)| overlap(&(*at..*at), &span) && *lock == turn.lock;
         let has_lost_it = |wreck: &&Wreck| {
-            overlap(&wreck.span, &span)
+            let since = wreck.last_kept.min(wreck.span.start);
+            overlap(&(since..wreck.span.end), &span)
                 && wreck.locks.contains(&turn.lock)
                 && (fence > wreck.fence
                     || matters_until > wreck.span.end && wreck.changes.iter().any(is_its_change))
