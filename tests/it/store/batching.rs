@@ -28,16 +28,17 @@ async fn requests_that_arrive_together_share_calls() {
     let redis = Redis::start("").await;
     let server = Server::on_redis(&redis.url(), "").await;
     let names: Vec<_> = (0..200).map(|_| token()).collect();
-    // A new server makes calls of its own until it has joined a bucket, which a grant waits for.
+    // A grant waits until the server has joined its bucket, which would part the requests.
     for name in &names {
         server.release(&server.take(name, json!({})).await).await.ok();
     }
-    redis.has_in_sync_everywhere(1).await;
-    let before = redis.calls("evalsha");
-    together(&redis, &server, names.iter().map(|name| server.take(name, json!({}))).collect())
-        .await;
-    let calls = redis.calls("evalsha") - before;
-    assert!(calls < 100, "{calls} calls");
+    let acquires = names.iter().map(|name| server.take(name, json!({}))).collect();
+    let commands = redis.commands_during(together(&redis, &server, acquires)).await;
+    // The server also makes calls of its own, such as a check-in for each bucket.
+    let is_for_a_request =
+        |line: &&str| line.contains("] \"EVAL") && names.iter().any(|name| line.contains(name));
+    let calls = commands.lines().filter(is_for_a_request).count();
+    assert!((1..100).contains(&calls), "{calls} calls");
 }
 
 #[tokio::test]

@@ -8,20 +8,13 @@ const CROWD: usize = 2_500;
 
 /// The most members that one script gave to `ZREM` or `ZADD` on the key, while `work` ran.
 async fn most_in_one_script(redis: &Redis, key_end: &str, work: impl Future) -> usize {
-    let mut monitor = Host::local().command("redis-cli");
-    monitor.args(["-p", &redis.port.to_string(), "MONITOR"]);
-    let monitor = Process::start(monitor);
-    monitor.says("OK").await;
-    work.await;
-    redis.tell("ECHO the-end");
-    monitor.says("the-end").await;
     let members = |script: &str| {
         let writes =
             script.lines().filter(|line| line.contains("\"ZREM\"") || line.contains("\"ZADD\""));
         let arguments = writes.filter_map(|line| line.split_once(&format!("{key_end}\"")));
         arguments.map(|(_, arguments)| arguments.matches(" \"").count()).sum()
     };
-    monitor.stdout().split("] \"EVAL").map(members).max().unwrap()
+    redis.commands_during(work).await.split("] \"EVAL").map(members).max().unwrap()
 }
 
 async fn crowded(ttl_ms: u64) -> (Redis, Server) {
