@@ -383,7 +383,7 @@ impl Bucket {
     }
 
     fn beat(&mut self, beat: &Beat, trip: Trip) {
-        self.clock.note_agreed(beat.agreed, beat.reading, trip);
+        self.clock.note_agreed(beat.agreed);
         self.saw(beat.fence);
         self.fresh_until = trip.sent + FRESH;
         self.journal.drop_expired(beat.agreed, ms(self.process.grace + 2 * FRESH) as u64);

@@ -25,6 +25,14 @@ pub struct Kept {
     pub shift: i64,
 }
 
+/// The clock by which the copy and the journal are timed, as it ran at the last heartbeat. It is
+/// kept apart because a loss replaces the bucket's clock.
+#[derive(Clone, Copy)]
+struct LastKnown {
+    offset: i64,
+    count: Count,
+}
+
 #[derive(Default)]
 pub struct Clock {
     pub kept: Kept,
@@ -33,10 +41,7 @@ pub struct Clock {
     /// Whether nobody has set the clock since `kept.agreed` was read, and it has kept pace with the
     /// count.
     is_unbroken: bool,
-    /// The reading that came with `kept.agreed`, and when it came.
-    agreed_at: Option<(Reading, Tick)>,
-    /// The lowest offset under which anything in the copy has been timed since then.
-    lowest_offset: i64,
+    last_known: Option<LastKnown>,
 }
 
 impl Clock {
@@ -83,30 +88,73 @@ impl Clock {
     /// Call this when the copy takes in a change that was timed under this offset.
     pub fn note_offset(&mut self, offset: i64) {
         self.is_unbroken &= offset == self.kept.offset;
-        self.lowest_offset = self.lowest_offset.min(offset);
+        if let Some(known) = self.last_known.as_mut().filter(|known| offset < known.offset) {
+            // The clock has been set back, and the count goes back with it.
+            known.count.time = known.count.time.saturating_add_signed(offset - known.offset);
+            known.offset = offset;
+        }
     }
 
     /// Call this when the copy is timed by this epoch's clock, and that clock has reached this
     /// time.
-    pub fn note_agreed(&mut self, agreed: u64, reading: Reading, trip: Trip) {
+    pub fn note_agreed(&mut self, agreed: u64) {
         (self.kept.agreed, self.is_unbroken) = (agreed, !self.is_ahead);
-        (self.agreed_at, self.lowest_offset) = (Some((reading, trip.received)), reading.offset);
+        self.last_known = self.count.map(|count| LastKnown { offset: self.kept.offset, count });
     }
 
     /// Returns how far the copy's ends must move. A new epoch's clock may have been set by a server
     /// that counted differently. So unless it is plainly the same clock, each thing gets the time
-    /// that it had left at the last agreed time, less what both Redis's own clock and the monotonic
-    /// one say has passed since.
+    /// that it would have left if the old clock had run on. As in `Clock.advance`, that clock has
+    /// reached the time that both Redis and the count say it has.
     pub fn enter_epoch(&mut self, reading: Reading, trip: Trip) -> i64 {
-        let passed = self.agreed_at.map_or(0, |(then, at)| {
-            // What began after the clock was set back has not been running for that time.
-            let set_back = then.offset - self.lowest_offset;
-            ((reading.wall() - then.wall()).min(ms(trip.sent - at)) - set_back).max(0)
+        let reached = self.last_known.map_or(0, |LastKnown { offset, count }| {
+            (reading.wall() + offset).min(count.latest(trip.sent) as i64)
         });
         let has_gone_on = self.is_unbroken && reading.time >= self.kept.agreed;
         let is_same = has_gone_on || self.kept.agreed == 0 || !Rule::ShiftRestoredEnds.holds();
-        let by = if is_same { 0 } else { reading.time as i64 - self.kept.agreed as i64 - passed };
+        let by =
+            if is_same { 0 } else { reading.time as i64 - reached.max(self.kept.agreed as i64) };
         self.kept.shift += by;
         by
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::store::protocol::Monotonic;
+
+    const WALL: i64 = 1_800_000_000_000;
+
+    /// A server hears from Redis twice, the second time slowly. Another server then sets the clock
+    /// back by 600 ms. After 9 s comes a new epoch, and this returns what the old clock is taken to
+    /// have reached by then.
+    fn reached(step: i64) -> i64 {
+        let (start, mut clock) = (Monotonic::default().now(), Clock::default());
+        let trip = |sent, received| {
+            let [sent, received] = [sent, received].map(|ms| start + Duration::from_millis(ms));
+            Trip { sent, received }
+        };
+        let reading = |time| Reading { time: (WALL + time) as u64, offset: 0, lost: 0 };
+        clock.observe(reading(0), trip(0, 0), true);
+        clock.observe(reading(1_300), trip(1_000, 1_800), false);
+        clock.note_agreed(WALL as u64 + 1_000);
+        clock.note_offset(-600);
+        let by = clock.enter_epoch(reading(9_000 + step), trip(9_000, 9_000));
+        9_000 + step - by
+    }
+
+    #[test]
+    fn a_slow_heartbeat_gives_no_lease_time_back_after_a_loss() {
+        assert_eq!(reached(0), 8_400);
+    }
+
+    #[test]
+    fn a_step_of_redis_at_a_loss_takes_no_time_from_a_lease() {
+        let allowed_for_drift = 10;
+        assert_eq!(reached(3_600_000), 8_400 + allowed_for_drift);
+        assert_eq!(reached(-3_600_000), 1_000);
     }
 }
