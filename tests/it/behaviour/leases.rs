@@ -21,7 +21,7 @@ async fn a_lease_is_taken_renewed_and_released(a: &Server, b: &Server) {
 
 async fn a_holder_that_overruns_cannot_touch_the_next_lease(a: &Server, b: &Server) {
     let stalled = a.take("job", json!({"ttl_ms": 150})).await;
-    pause(200).await;
+    a.outlast("job", 150).await;
     a.renew(&stalled).await.is("lease_lost");
     let next = b.take("job", json!({})).await;
     a.release(&stalled).await.is("lease_lost");

@@ -30,7 +30,7 @@ async fn a_done_id_is_refused_until_it_is_forgotten(a: &Server, b: &Server) {
 async fn a_done_id_is_remembered_only_as_long_as_asked(a: &Server, b: &Server) {
     let lease = a.take("job", json!({"once": "x", "remember_ms": 200})).await;
     a.finish(&lease, Some("done")).await.ok();
-    pause(250).await;
+    a.outlast("job", 200).await;
     b.get("/v1/locks/job/once/x").await.is("not_found");
     b.take("job", json!({"once": "x"})).await;
 }

@@ -39,7 +39,7 @@ async fn one_search_covers_every_run(a: &Server, b: &Server) {
     join_all((0..20).map(job)).await;
     pause(5).await;
     a.take("deploy", json!({"remember_ms": 600_000, "ttl_ms": 100})).await;
-    pause(150).await;
+    a.outlast("deploy", 100).await;
     a.take("job:7", json!({"once": "now"})).await;
 
     let all = search(b, "limit=1000").await;

@@ -48,7 +48,7 @@ async fn the_list_pages_through_live_locks_by_prefix(a: &Server, b: &Server) {
     a.take("tx:not-a-pattern", json!({})).await;
     a.take("t*:expired", json!({"ttl_ms": 100})).await;
     a.release(&a.take("t*:released", json!({})).await).await.ok();
-    pause(150).await;
+    a.outlast("t*:expired", 100).await;
 
     let (mut listed, mut cursor, mut pages) = (Vec::new(), json!(""), 0);
     while let Some(after) = cursor.as_str() {

@@ -4,7 +4,7 @@ async fn each_reader_has_its_own_token_fence_and_end(a: &Server, b: &Server) {
     let brief = a.take("table", json!({"mode": "Shared", "ttl_ms": 200})).await;
     let long = b.take("table", json!({"mode": "shared"})).await;
     assert!(number(&long["fence"]) > number(&brief["fence"]));
-    pause(250).await;
+    a.outlast("table", 200).await;
     a.renew(&brief).await.is("lease_lost");
     assert_eq!(
         a.acquire("table", json!({})).await.is("held").json["holders"][0]["fence"],

@@ -97,12 +97,12 @@ async fn a_server_is_ready_only_while_it_can_renew_and_warns_of_what_stops_only_
         redis.tell(mends);
         server.ready().await;
     }
-    Server::start(&format!("--redis-url {} --min-replicas 1", redis.url()))
-        .await
-        .get("/readyz")
-        .await
-        .is("unavailable")
-        .says("--min-replicas");
+    let strict = Server::start(&format!("--redis-url {} --min-replicas 1", redis.url())).await;
+    eventually("it is no longer new, and names the flag", async || {
+        let reply = strict.get("/readyz").await;
+        reply.is("unavailable").json["detail"].as_str().unwrap().contains("--min-replicas")
+    })
+    .await;
 
     redis.tell("SETRANGE ballast 16000000 x");
     eventually("it warns", async || server.metric("leasehold_store_warnings").await == 1.0).await;

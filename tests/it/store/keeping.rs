@@ -10,10 +10,17 @@ use crate::support::*;
 /// For the cases in which the grace decides, and its length is beside the point.
 const GRACE: &str = "--recovery-grace 4s";
 
-/// Succeeds only if no bucket pauses for the grace: an acquire waits only for a brief pause.
+/// Fails if any bucket pauses for the grace. While servers are only restoring, which takes as long
+/// as the machine needs, a refusal says to come back within 2 s.
 async fn grants_at_once(server: &Server) {
     server.ready().await;
-    server.get("/v1/locks").await.ok();
+    eventually("every bucket is restored", async || {
+        let reply = server.get("/v1/locks").await;
+        let is_restored = reply.status == 200;
+        assert!(is_restored || number(&reply.json["retry_after_ms"]) <= 2_000, "{}", reply.json);
+        is_restored
+    })
+    .await;
     server.take(&token(), json!({})).await;
 }
 

@@ -66,8 +66,8 @@ async fn connections_that_a_firewall_dropped_are_replaced_with_no_pause() {
     let lease = server.take("job", json!({})).await;
     let waiter = server.join("job", json!({})).await;
     proxy.silence_open_connections();
-    server.renew(&lease).await.is("unavailable");
-    server.ready().await;
+    // Only a new connection can carry this renewal.
+    answered(async || server.renew(&lease).await).await.ok();
     server.release(&lease).await.ok();
     waiter.await.unwrap().ok();
     assert_eq!(server.metric("leasehold_recovery_pauses_total").await, 0.0);

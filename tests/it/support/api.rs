@@ -114,6 +114,15 @@ impl Api {
         eventually(&what, async || self.get(&lock_path(name)).await.json[field] == count).await;
     }
 
+    /// Waits until the clock of this lock's bucket has run for so long, and leaves the lock alone.
+    /// A sleep would not do, because on a busy machine that clock loses time.
+    pub async fn outlast(&self, name: &str, ms: u64) {
+        let bucket = |name: &str| crc32fast::hash(name.as_bytes()) % 128;
+        let timer = std::iter::repeat_with(token).find(|it| bucket(it) == bucket(name)).unwrap();
+        self.take(&timer, json!({"ttl_ms": ms})).await;
+        self.release(&self.take(&timer, json!({"wait_ms": 30_000})).await).await.ok();
+    }
+
     /// Starts to wait, and returns once the request is in line. Aborting the task hangs up.
     pub async fn join(&self, name: &str, mut body: Value) -> JoinHandle<Reply> {
         let before = number(&self.status(name).await["waiting"]);
