@@ -127,6 +127,16 @@ fn a_wreck_may_forget_only_the_fences_after_the_last_change_that_it_kept() {
 }
 
 #[test]
+fn a_request_that_waits_through_a_wreck_may_get_a_fence_that_it_forgot() {
+    for (received, expected) in [(600, &[][..]), (450, &["Fence"])] {
+        let mut turns =
+            [(10, 9), (400, 2)].map(|(at, fence)| turn([(at, TAKE, lease(fence, at + 300))]));
+        turns[1].calls[0].received = received;
+        assert_eq!(verdict(&wrecked(500, of(turns))), expected);
+    }
+}
+
+#[test]
 fn expiry() {
     let still_held = |at| of([turn([(0, TAKE, lease(1, 100))]), turn([(at, TAKE, Held(vec![1]))])]);
     assert_eq!(verdict(&still_held(1_000_000)), ["Expiry"]);

@@ -75,7 +75,7 @@ fn fence(history: &History) -> Verdict {
                 || *fence >= 1 << 53
                 || asked_last.is_some_and(|lower| {
                     call.received < lower.began()
-                        && is_kept(turn, *fence, lower.calls.last().unwrap().sent)
+                        && is_kept(turn, *fence, lower.calls.last().unwrap().received)
                 })
             {
                 return Err(format!("{turn:?} against {asked_last:?}"));
