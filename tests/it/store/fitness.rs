@@ -103,6 +103,7 @@ async fn a_server_is_ready_only_while_it_can_renew_and_warns_of_what_stops_only_
         reply.is("unavailable").json["detail"].as_str().unwrap().contains("--min-replicas")
     })
     .await;
+    drop(strict);
 
     redis.tell("SETRANGE ballast 16000000 x");
     eventually("it warns", async || server.metric("leasehold_store_warnings").await == 1.0).await;

@@ -68,6 +68,7 @@ async fn connections_that_a_firewall_dropped_are_replaced_with_no_pause() {
     proxy.silence_open_connections();
     // Only a new connection can carry this renewal.
     answered(async || server.renew(&lease).await).await.ok();
+    assert!(server.metric("leasehold_store_errors_total").await > 0.0);
     server.release(&lease).await.ok();
     waiter.await.unwrap().ok();
     assert_eq!(server.metric("leasehold_recovery_pauses_total").await, 0.0);
