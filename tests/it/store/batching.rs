@@ -33,11 +33,9 @@ async fn requests_that_arrive_together_share_calls() {
         server.release(&server.take(name, json!({})).await).await.ok();
     }
     let acquires = names.iter().map(|name| server.take(name, json!({}))).collect();
-    let commands = redis.commands_during(together(&redis, &server, acquires)).await;
-    // The server also makes calls of its own, such as a check-in for each bucket.
-    let is_for_a_request =
-        |line: &&str| line.contains("] \"EVAL") && names.iter().any(|name| line.contains(name));
-    let calls = commands.lines().filter(is_for_a_request).count();
+    let monitor = Monitor::start(&redis).await;
+    together(&redis, &server, acquires).await;
+    let calls = monitor.calls_about(&names).await;
     assert!((1..100).contains(&calls), "{calls} calls");
 }
 

@@ -8,13 +8,15 @@ const CROWD: usize = 2_500;
 
 /// The most members that one script gave to `ZREM` or `ZADD` on the key, while `work` ran.
 async fn most_in_one_script(redis: &Redis, key_end: &str, work: impl Future) -> usize {
+    let monitor = Monitor::start(redis).await;
+    work.await;
     let members = |script: &str| {
         let writes =
             script.lines().filter(|line| line.contains("\"ZREM\"") || line.contains("\"ZADD\""));
         let arguments = writes.filter_map(|line| line.split_once(&format!("{key_end}\"")));
         arguments.map(|(_, arguments)| arguments.matches(" \"").count()).sum()
     };
-    redis.commands_during(work).await.split("] \"EVAL").map(members).max().unwrap()
+    monitor.commands().await.split("] \"EVAL").map(members).max().unwrap()
 }
 
 async fn crowded(ttl_ms: u64) -> (Redis, Server) {

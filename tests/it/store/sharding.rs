@@ -62,21 +62,17 @@ async fn one_call_serves_a_whole_shard_and_a_moving_slot_fails_alone() {
     let cluster = Cluster::start(0).await;
     let server = Server::on_redis(&cluster.url(), "").await;
     let names: Vec<_> = (0..100).map(|n| format!("job-{n}")).collect();
-    let calls = || cluster.nodes.iter().map(|node| node.calls("evalsha")).sum::<u64>();
     let mut leases = Vec::new();
     for name in &names {
         leases.push(server.take(name, json!({})).await);
     }
-    // A new server makes calls of its own until it has joined every bucket.
-    for node in &cluster.nodes {
-        node.has_in_sync_everywhere(1).await;
-    }
-    let before = calls();
+    let monitors = join_all(cluster.nodes.iter().map(Monitor::start)).await;
     let results = take_together(&server, &names).await;
-    let calls = calls() - before;
+    let by_node = monitors.into_iter().map(|monitor| monitor.calls_about(&names));
+    let calls: usize = join_all(by_node).await.into_iter().sum();
     assert!(results.iter().all(|it| it["problem"]["code"] == "held"));
     // With one slot in a call, these would take about 70.
-    assert!(calls < 40, "{calls} calls");
+    assert!((1..40).contains(&calls), "{calls} calls");
 
     let homes: Vec<_> = names.iter().map(|name| cluster.home_of(name).unwrap()).collect();
     let (from, slot) = homes[0];

@@ -7,6 +7,7 @@ pub mod disk;
 pub mod everything;
 pub mod hosted;
 pub mod issuer;
+pub mod monitor;
 pub mod process;
 pub mod proxy;
 pub mod receiver;
@@ -23,6 +24,7 @@ pub use self::{
     api::{Api, Reply, token},
     cluster::Cluster,
     everything::{Everything, answered, ask_for, long},
+    monitor::Monitor,
     process::{Host, Process},
     proxy::Proxy,
     redis::Redis,

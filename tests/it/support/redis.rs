@@ -167,18 +167,6 @@ impl Redis {
         stats.split(['=', ',']).nth(1).map_or(0, |calls| calls.parse().unwrap())
     }
 
-    /// What `MONITOR` shows while `work` runs, which is one command to a line.
-    pub async fn commands_during(&self, work: impl Future) -> String {
-        let mut monitor = Host::local().command("redis-cli");
-        monitor.args(["-p", &self.port.to_string(), "MONITOR"]);
-        let monitor = Process::start(monitor);
-        monitor.says("OK").await;
-        work.await;
-        self.tell("ECHO the-end");
-        monitor.says("the-end").await;
-        monitor.stdout()
-    }
-
     /// Every key but those that a bucket always has.
     pub fn leftovers(&self) -> Vec<String> {
         const ALWAYS: [&str; 6] =
